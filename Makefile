@@ -1,0 +1,33 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export DVC_NO_ANALYTICS := 1
+export DVC_STUDIO_OFFLINE := 1
+READY := .venv/.ready
+
+.PHONY: setup repro test test-full lint format
+
+setup: $(READY)
+
+$(READY): pyproject.toml uv.lock
+	test -x .venv/bin/uv || { $(PYTHON) -m venv .venv && .venv/bin/python -m pip install --quiet uv; }
+	.venv/bin/uv sync --frozen --all-extras --inexact --python .venv/bin/python
+	touch $@
+
+repro: $(READY)
+	.venv/bin/dvc repro
+
+test: $(READY)
+	.venv/bin/pytest -m "not slow"
+
+test-full: $(READY)
+	.venv/bin/pytest $(PYTEST_ARGS)
+
+lint: $(READY)
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+format: $(READY)
+	.venv/bin/ruff format .
+	.venv/bin/ruff check --fix .

@@ -1,0 +1,78 @@
+# The stage graph of every recipe. `params.yaml`, beside this file or its link, fills it in.
+stages:
+  fingerprint:
+    desc: Check the recipe, and hash the code behind each stage.
+    cmd: wasp-pose stage fingerprint
+    always_changed: true
+    outs:
+      - outputs/code: {cache: false}
+      - outputs/models/imagenet: {cache: false}
+      - outputs/models/random: {cache: false}
+
+  generate:
+    foreach: ${synthetic}
+    do:
+      cmd: wasp-pose stage generate@${key}
+      params:
+        - synthetic.${key}
+      deps:
+        - outputs/code/generate
+      outs:
+        - outputs/synthetic/${key}
+
+  prepare:
+    foreach: ${data}
+    do:
+      cmd: wasp-pose stage prepare@${key}
+      params:
+        - prepare
+      deps:
+        - outputs/code/prepare
+        - ${item}
+      outs:
+        - outputs/data/${key}
+
+  plan:
+    desc: Write down each run's resolved settings and data, so that only affected runs go stale.
+    cmd: wasp-pose stage plan
+    always_changed: true
+    params:
+      - runs
+    deps:
+      - outputs/data
+    outs:
+      - outputs/plans: {cache: false}
+
+  train:
+    foreach: ${runs}
+    do:
+      cmd: wasp-pose stage train@${key}
+      deps:
+        - outputs/code/train
+        - outputs/plans/${key}/train.json
+        - outputs/models/${item.init}
+      outs:
+        - outputs/models/${key}
+      plots:
+        - outputs/curves/${key}/loss.csv: {x: epoch, y: loss}
+        - outputs/curves/${key}/validation.csv: {x: epoch}
+
+  evaluate:
+    foreach: ${runs}
+    do:
+      cmd: wasp-pose stage evaluate@${key}
+      deps:
+        - outputs/code/evaluate
+        - outputs/plans/${key}/evaluate.json
+        - outputs/models/${key}
+      outs:
+        - outputs/scores/${key}.json
+      metrics:
+        - outputs/metrics/${key}.json
+
+  register:
+    desc: The registry is outside DVC, so this always runs, and adds only what is new.
+    cmd: wasp-pose stage register
+    always_changed: true
+    deps:
+      - outputs/scores

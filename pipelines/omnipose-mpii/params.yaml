@@ -1,0 +1,25 @@
+# OmniPose on MPII: Tables 1 and 2 of its paper.
+synthetic: {}
+data:
+  mpii: ../../data/mpii
+prepare: {resolution: 352, context: 2.6}
+
+runs:
+  mpii:
+    data: [mpii]
+    init: imagenet
+    model:
+      name: omnipose-w48
+      input_size: [256, 256]
+      rates: [1, 6, 12, 18]
+      sigma: 2
+    augment: {scale: 0.25, rotation: 30}
+    train:
+      epochs: 210
+      batch_size: 128
+      lr: 0.001
+      warmup_steps: 0
+      schedule: step
+      milestones: [170, 200]
+      validate_every: 0  # train on everything, and report the last weights
+    registry: {name: omnipose-mpii}

@@ -1,0 +1,25 @@
+# UniPose+ on MPII: Table 3 of its paper.
+synthetic: {}
+data:
+  mpii: ../../data/mpii
+prepare: {resolution: 496, context: 2.6}
+
+runs:
+  mpii:
+    data: [mpii]
+    init: imagenet
+    model:
+      name: unipose-resnet101
+      input_size: [368, 368]
+      rates: [6, 12, 18, 24]
+      sigma: 3
+    augment: {scale: 0.25, rotation: 30}
+    train:
+      epochs: 100
+      batch_size: 8
+      lr: 0.0001
+      warmup_steps: 0
+      schedule: step
+      milestones: [60, 85]
+      validate_every: 0  # train on everything, and report the last weights
+    registry: {name: unipose-mpii}

@@ -1,0 +1,3 @@
+from wasp_pose.cli import main
+
+main()

@@ -1,0 +1,33 @@
+"""The `wasp-pose` command. Each command imports what it needs when it runs, so help is instant."""
+
+import sys
+
+import typer
+
+from wasp_pose.cli import evaluate, models, predict, prepare, register, stage, train
+from wasp_pose.errors import UserError
+
+app = typer.Typer(
+    help="Train, evaluate, register and run the pose models UniPose+ and OmniPose.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they can print local variables, and so credentials
+    rich_markup_mode=None,
+)
+for command in (
+    prepare.prepare,
+    train.train,
+    evaluate.evaluate,
+    register.register,
+    predict.predict,
+    models.models,
+    stage.stage,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="wasp-pose")
+    except (UserError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,109 @@
+"""Joining a Ray cluster, or starting a private one that listens on loopback and contacts nobody.
+
+Ray reads some of its settings when it is imported, so import it only inside `connected`.
+"""
+
+import logging
+import os
+import secrets
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from wasp_pose.config import ClusterSettings
+from wasp_pose.errors import UserError
+from wasp_pose.fingerprints import PACKAGE
+from wasp_pose.parallel import core_count
+
+ALWAYS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would copy the project for each worker
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+}
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+EMBEDDED = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system: the node's address is 127.0.0.1
+    "RAY_AUTH_MODE": "token",
+    "GLOO_SOCKET_IFNAME": LOOPBACK,
+    "NCCL_SOCKET_IFNAME": LOOPBACK,
+}
+# glibc would hand each step's activations back to the system, and fault them in again.
+WORKERS = {"MALLOC_TRIM_THRESHOLD_": str(2**33), "MALLOC_MMAP_THRESHOLD_": str(2**30)}
+OBJECT_STORE_BYTES = 2 * 2**30  # it carries only the first weights
+
+
+def cluster_address(settings: ClusterSettings) -> str | None:
+    """Ray sets RAY_ADDRESS for submitted jobs."""
+    address = settings.address or os.environ.get("RAY_ADDRESS")
+    return None if address == "local" else address
+
+
+@contextmanager
+def connected(settings: ClusterSettings, dashboard: bool = False) -> Iterator[None]:
+    address = cluster_address(settings)
+    private = {} if address else EMBEDDED | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    with _environment(ALWAYS | private):
+        import ray
+
+        if ray.is_initialized():  # by the caller, who also shuts it down
+            yield
+            return
+        quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
+        try:
+            if address:
+                _join(address, quiet)
+                yield
+                return
+            if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
+                raise RuntimeError("Ray was imported too early, and would listen on every address")
+            with TemporaryDirectory(prefix="wasp-pose-") as home:
+                # Without this file, Ray asks the Azure, Google and AWS metadata services where it is.
+                Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+                real_home = {"HOME": str(Path.home())}
+                with _environment({"HOME": home}):
+                    ray.init(
+                        "local", num_cpus=core_count(), include_dashboard=dashboard,
+                        object_store_memory=OBJECT_STORE_BYTES,
+                        runtime_env={"env_vars": WORKERS | real_home}, **quiet,
+                    )  # fmt: skip
+                yield
+        finally:
+            ray.shutdown()
+
+
+def _join(address: str, options: dict[str, Any]) -> None:
+    import ray
+
+    host, _, port = address.rpartition(":")
+    runtime_env: dict[str, Any] = {}
+    if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:  # a job has brought its own code
+        runtime_env = {"py_modules": [str(PACKAGE)], "env_vars": WORKERS}
+    try:
+        if address != "auto":  # Ray itself would keep trying for many minutes
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address, runtime_env=runtime_env, **options)
+    except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise UserError(
+            f"The Ray cluster at {address} cannot be joined ({str(error).splitlines()[0]}). "
+            "cluster.address takes the head's HOST:PORT or `auto`, and works from a node of the "
+            "cluster, with its token. From elsewhere, use `wasp-pose submit`."
+        ) from None
+
+
+@contextmanager
+def _environment(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

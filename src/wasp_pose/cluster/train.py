@@ -1,0 +1,157 @@
+"""The training loop on Ray Train's workers."""
+
+import signal
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import ray
+import torch
+from ray.train import RunConfig, ScalingConfig, WorkerGroupError
+from ray.train.torch import TorchConfig, get_device
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+from ray.util.queue import Queue
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from torch import distributed
+
+from wasp_pose.cluster.backend import OneMachineConfig
+from wasp_pose.cluster.resources import Allocation, allocate
+from wasp_pose.cluster.storage import Storage
+from wasp_pose.config import ClusterSettings
+from wasp_pose.console import tell
+from wasp_pose.data.shards import Prepared
+from wasp_pose.errors import UserError
+from wasp_pose.hardware import best_device
+from wasp_pose.training.checkpoint import Checkpoint
+from wasp_pose.training.job import Job
+from wasp_pose.training.loop import Trainer
+from wasp_pose.training.worker import Event, Worker
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a run's workers find their data and keep their checkpoints."""
+
+    cluster: ClusterSettings
+    storage: Storage
+    folders: tuple[Path, ...] | None  # the prepared data, if all workers are on this machine
+
+    @classmethod
+    def set_up(
+        cls, cluster: ClusterSettings, storage: Storage, datasets: Sequence[Prepared], local: bool
+    ) -> "Site":
+        if local:
+            return cls(cluster, storage, tuple(each.folder.resolve() for each in datasets))
+        for each in datasets:
+            storage.publish(each)
+        return cls(cluster, storage, None)
+
+    def train(self, job: Job, worker: Worker) -> None:
+        """This worker's part of the run, from its last checkpoint on."""
+
+        def keep(checkpoint: Checkpoint) -> None:
+            if worker.rank == 0:
+                self.storage.save_checkpoint(job.key, checkpoint)
+
+        if self.folders is None:
+            datasets = [self.storage.fetch(source.fingerprint) for source in job.card.data]
+        else:
+            datasets = [Prepared(folder) for folder in self.folders]
+        resume = self.storage.load_checkpoint(job.key)
+        Trainer(job, datasets, replace(worker, cluster=self.cluster, keep=keep), resume).run()
+
+
+def train_on_ray(job: Job, site: Site, report: Callable[[Event], None]) -> None:
+    """Train to the end; the last checkpoint is then in the site's storage.
+
+    The retries are ours and not Ray's, so that a user's mistake is not tried again, and so that
+    each attempt fits the nodes that are left.
+    """
+    job_reference = ray.put(job)
+    with _relayed(report) as events:
+        for retries_left in range(site.cluster.retries, -1, -1):
+            allocation = allocate(site.cluster, job.settings.train, can_grow=site.folders is None)
+            try:
+                return _attempt(job_reference, job.key, site, allocation, events)
+            except WorkerGroupError as failure:
+                causes = list(failure.worker_failures.values())
+                _raise_if_mistake(causes)
+                if not retries_left:
+                    raise
+                tell(f"A worker failed ({type(causes[0]).__name__}). Starting the workers again.")
+
+
+def _raise_if_mistake(causes: list[Exception]) -> None:
+    for cause in causes:
+        original = getattr(cause, "_base_exc", cause)  # Ray wraps it to keep the traceback
+        if isinstance(original, UserError):
+            raise UserError(str(original)) from None
+        if isinstance(original, torch.OutOfMemoryError):
+            raise UserError(
+                "A worker ran out of GPU memory. Set cluster.samples_per_pass below its share of "
+                "the batch: gradients then accumulate, and the batch stays as the recipe has it."
+            ) from None
+
+
+def _attempt(
+    job: "ray.ObjectRef[Job]", key: str, site: Site, allocation: Allocation, events: Queue
+) -> None:
+    with TemporaryDirectory(prefix="wasp-pose-") as scratch:
+        rendezvous = None if site.folders is None else Path(scratch, "rendezvous").as_uri()
+
+        def work() -> None:
+            context = ray.train.get_context()
+            rank, count = context.get_world_rank(), context.get_world_size()
+            device = torch.device("cpu")
+            if allocation.gpus:
+                torch.cuda.set_device(get_device())
+                device = best_device()
+            if rendezvous and count > 1:
+                backend = "nccl" if allocation.gpus else "gloo"
+                distributed.init_process_group(backend, rendezvous, rank=rank, world_size=count)
+            worker = Worker(device, allocation.cpus, rank, count, report=events.put_nowait)
+            site.train(ray.get(job), worker)
+
+        trainer = DataParallelTrainer(
+            work,
+            backend_config=OneMachineConfig() if rendezvous else TorchConfig(),
+            scaling_config=ScalingConfig(
+                num_workers=allocation.workers,
+                use_gpu=bool(allocation.gpus),
+                resources_per_worker={"CPU": allocation.cpus},
+            ),
+            # Always a new name: Ray would take an old one as a finished run.
+            run_config=RunConfig(uuid.uuid4().hex, f"{site.storage.root}/runs/{key}/ray"),
+        )
+        interrupt = signal.getsignal(signal.SIGINT)
+        try:
+            trainer.fit()
+        except SystemExit:  # Ray answers Ctrl-C with exit status 0, which DVC would take as success
+            raise KeyboardInterrupt from None
+        finally:
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGINT, interrupt)
+
+
+@contextmanager
+def _relayed(report: Callable[[Event], None]) -> Iterator[Queue]:
+    """A queue on this node, whose events reach `report` in order."""
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+    events = Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here})
+
+    def relay() -> None:
+        while (event := events.get()) is not None:
+            report(event)
+
+    thread = threading.Thread(target=relay, daemon=True)
+    thread.start()
+    try:
+        yield events
+    finally:
+        events.put(None)
+        thread.join()
+        events.shutdown(force=True)

@@ -1,0 +1,201 @@
+"""The labels of a data set, in the one form that every reader gives."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import TypeAdapter
+from safetensors.numpy import load_file, save
+
+from wasp_pose.errors import UserError, suggestion
+from wasp_pose.files import read_json, read_versioned, write_json
+from wasp_pose.poses import Columns
+from wasp_pose.skeleton import Skeleton
+
+FORMAT_VERSION = 1
+DESCRIPTION, IMAGES, PEOPLE = "dataset.json", "images.json", "people.safetensors"
+AREA_PER_BOX = 0.53  # the usual share of a person's box that COCO's masks cover
+
+Metric = Literal["pck", "pckh", "pck_box", "oks", "mpjpe"]
+
+
+@dataclass(frozen=True, eq=False)
+class Images(Columns):
+    """One row for each picture or video frame."""
+
+    ids: np.ndarray  # the data set's own, of any JSON type
+    files: np.ndarray  # relative to the data set's folder
+    splits: np.ndarray
+    groups: np.ndarray  # what must not be split up: a subject, a clip, or else the image
+    sizes: np.ndarray  # (M, 2) height and width; zeros where unknown
+    frames: np.ndarray  # the position in a video file; -1 for a picture
+
+    @classmethod
+    def of(
+        cls,
+        ids: Sequence[Any],
+        files: Sequence[str],
+        splits: Sequence[str],
+        groups: Sequence[str] | None = None,
+        sizes: Any = 0,
+        frames: Any = -1,
+    ) -> Self:
+        groups = [file.rpartition("/")[2] for file in files] if groups is None else groups
+        text = [np.fromiter(column, object, len(ids)) for column in (ids, files, splits, groups)]
+        return cls(*text, _column(sizes, (len(ids), 2), int), _column(frames, (len(ids),), int))
+
+
+@dataclass(frozen=True, eq=False)
+class People(Columns):
+    """One row for each person, in the order of their images."""
+
+    images: np.ndarray  # rows of `Images`
+    keypoints: np.ndarray  # (N, K, 2) 0-based pixels
+    visibility: np.ndarray  # (N, K) 0 unlabelled, 1 hidden, 2 visible
+    boxes: np.ndarray  # (N, 4); NaN stands for the whole image
+    scales: np.ndarray  # what the metric divides by: head size, box side or area
+    crowds: np.ndarray  # regions that COCO's AP ignores
+    numbers: np.ndarray  # the publisher's number for the person within the image; 0 if none
+    tracks: np.ndarray  # consecutive rows with one number are one person's clip; -1 for stills
+    joints_3d: np.ndarray | None = None  # (N, K, 3) mm from the camera: right, down, away
+    cameras: np.ndarray | None = None  # (N, 4) fx, fy, cx, cy in pixels
+
+    @classmethod
+    def of(
+        cls,
+        images: Any,
+        keypoints: Any,
+        visibility: Any,
+        boxes: Any = np.nan,
+        scales: Any = 0,
+        crowds: Any = False,
+        numbers: Any = 0,
+        tracks: Any = -1,
+        joints_3d: Any = None,
+        cameras: Any = None,
+    ) -> Self:
+        """Fill in the columns that a format lacks, and zero the points that carry no label."""
+        count, joints = np.shape(keypoints)[:2]
+        seen = np.where(np.isfinite(keypoints).all(axis=-1), visibility, 0).astype(np.uint8)
+        return cls(
+            images=_column(images, (count,), int),
+            keypoints=np.where(seen[..., None] > 0, keypoints, 0).astype(np.float32, order="C"),
+            visibility=seen,
+            boxes=_column(boxes, (count, 4), float),
+            scales=_column(scales, (count,), float),
+            crowds=_column(crowds, (count,), bool),
+            numbers=_column(numbers, (count,), int),
+            tracks=_column(tracks, (count,), int),
+            joints_3d=None if joints_3d is None else _column(joints_3d, (count, joints, 3), "f4"),
+            cameras=None if cameras is None else _column(cameras, (count, 4), "f4"),
+        )
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return self.visibility > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Annotations:
+    format: str
+    skeleton: Skeleton
+    metric: Metric
+    images: Images
+    people: People
+    carved: tuple[str, ...] = ()  # the splits that we cut from the training data
+    unlabelled: tuple[str, ...] = ()  # the splits whose labels the publisher keeps
+    category_id: Any = 1
+    notes: tuple[str, ...] = ()  # what was derived, masked or skipped
+    caveats: tuple[str, ...] = ()  # what a score's protocol must mention
+    root: Path = field(default_factory=Path)
+
+    @cached_property
+    def splits(self) -> tuple[str, ...]:
+        return tuple(sorted(set(self.images.splits)))
+
+    @property
+    def reported_split(self) -> str | None:
+        """The labelled test split, or else the standard validation split."""
+        return next((s for s in ("test", "val") if s in self._labelled_splits), None)
+
+    @property
+    def validation_split(self) -> str | None:
+        """The split on which checkpoints, searches and promotions are decided."""
+        name = "holdout" if self.reported_split == "val" else "val"
+        return name if name in self._labelled_splits else None
+
+    @property
+    def _labelled_splits(self) -> set[str]:
+        return set(self.splits) - set(self.unlabelled)
+
+    def choose_split(self, name: str | None) -> str:
+        """The split that a user named; by default the reported one."""
+        chosen = name or self.reported_split
+        if chosen is None or chosen not in self.splits:
+            wanted = f"split '{name}'" if name else "held-out split"
+            raise UserError(f"{self.root} has no {wanted}. {suggestion(name or '', self.splits)}")
+        return chosen
+
+    def image_rows(self, *splits: str) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.images.splits, splits))
+
+    def rows(self, *splits: str) -> np.ndarray:
+        """The people of these splits who can be learnt from or predicted."""
+        people = self.people
+        withheld = np.isin(people.images, self.image_rows(*self.unlabelled))
+        usable = ~people.crowds & (people.labelled.any(axis=1) | withheld)
+        return np.flatnonzero(usable & np.isin(people.images, self.image_rows(*splits)))
+
+    @cached_property
+    def labels_digest(self) -> str:
+        """The same for a data set's folder, its archive and its prepared form."""
+        hashed = hashlib.sha256(json.dumps(self.images.splits.tolist()).encode())
+        for column in (self.people.images, self.people.keypoints, self.people.visibility):
+            hashed.update(np.ascontiguousarray(column))
+        return hashed.hexdigest()[:16]
+
+    def save(self, folder: Path) -> None:
+        described = {name: getattr(self, name) for name in _DESCRIBED}
+        described["skeleton"] = asdict(self.skeleton)
+        write_json(folder / DESCRIPTION, {"format_version": FORMAT_VERSION, **described})
+        images = {name: column.tolist() for name, column in self.images.columns().items()}
+        write_json(folder / IMAGES, images, indent=None)
+        people = {name: np.ascontiguousarray(c) for name, c in self.people.columns().items()}
+        (folder / PEOPLE).write_bytes(save(people))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        stored = read_versioned(folder / DESCRIPTION, FORMAT_VERSION)
+        described = {name: stored[name] for name in _DESCRIBED}
+        described |= {name: tuple(v) for name, v in described.items() if isinstance(v, list)}
+        described["skeleton"] = TypeAdapter(Skeleton).validate_python(stored["skeleton"])
+        images = Images.of(**read_json(folder / IMAGES))
+        return cls(
+            **described, images=images, people=People(**load_file(folder / PEOPLE)), root=folder
+        )
+
+    def with_people(self, people: People) -> Self:
+        return replace(self, people=people[np.argsort(people.images, kind="stable")])
+
+
+_DESCRIBED = (
+    "format", "skeleton", "metric", "carved", "unlabelled", "category_id", "notes", "caveats",
+)  # fmt: skip
+
+
+def _column(values: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    return (
+        np.broadcast_to(values, shape).astype(dtype, order="C")
+        if shape[0]
+        else np.zeros(shape, dtype)
+    )
+
+
+def count_note(what: str, examples: Sequence[Any]) -> list[str]:
+    """A note that tells once how often something happened, with an example; none if never."""
+    return [f"{what}: {len(examples):,} (first: {examples[0]})."] if len(examples) else []

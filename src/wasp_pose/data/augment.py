@@ -1,0 +1,86 @@
+"""Random windows around people, drawn for a whole batch at once."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from wasp_pose.config import AugmentSettings
+from wasp_pose.geometry import (
+    BOX_PADDING,
+    Size,
+    box_centres,
+    crop_transforms,
+    enclosing_boxes,
+    window_heights,
+)
+from wasp_pose.poses import Columns
+from wasp_pose.skeleton import Skeleton, parse_joint
+
+LOWER_BODY = {"pelvis", "hip", "knee", "ankle"}
+HALF_BODY_MIN_JOINTS = 9
+HALF_BODY_UPPER_CHANCE = 0.7
+HALF_BODY_PADDING = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Draws(Columns):
+    """The random choices for N samples."""
+
+    zooms: np.ndarray  # of the window, so above 1 the person shrinks
+    degrees: np.ndarray
+    shifts: np.ndarray  # (N, 2) in window heights
+    mirrored: np.ndarray
+    half_body: np.ndarray
+    upper: np.ndarray
+
+    @classmethod
+    def sample(
+        cls, settings: AugmentSettings, count: int, rng: np.random.Generator, can_mirror: bool
+    ) -> Self:
+        rotated = rng.random(count) < settings.rotation_chance
+        return cls(
+            zooms=1 + settings.scale * rng.normal(size=count).clip(-1, 1),
+            degrees=settings.rotation * rng.normal(size=count).clip(-2, 2) * rotated,
+            shifts=settings.shift * rng.uniform(-1, 1, (count, 2)),
+            mirrored=rng.random(count) < settings.mirror * can_mirror,
+            half_body=rng.random(count) < settings.half_body,
+            upper=rng.random(count) < HALF_BODY_UPPER_CHANCE,
+        )
+
+
+def context_needed(settings: AugmentSettings, crop_size: Size) -> float:
+    """The side, in box sides, of the square around a box that holds every augmented window."""
+    tallest = BOX_PADDING * max(crop_size[0] / crop_size[1], 1)
+    return tallest * ((1 + settings.scale) * _diagonal(crop_size) + 2 * settings.shift)
+
+
+def augmented_transforms(
+    draws: Draws,
+    boxes: np.ndarray,
+    image_sizes: np.ndarray,
+    keypoints: np.ndarray,
+    labelled: np.ndarray,
+    skeleton: Skeleton,
+    crop_size: Size,
+    context: float,
+) -> np.ndarray:
+    """(N, 3, 3) image → crop. No window leaves the `context` that was prepared."""
+    shown = boxes
+    if draws.half_body.any():
+        lower = np.array([parse_joint(name)[1] in LOWER_BODY for name in skeleton.joints])
+        half = labelled & (lower != draws.upper[:, None])
+        chosen = draws.half_body & (labelled.sum(1) >= HALF_BODY_MIN_JOINTS) & (half.sum(1) > 2)
+        sides = enclosing_boxes(keypoints, half)[:, 2:] * HALF_BODY_PADDING / BOX_PADDING
+        middles = (keypoints * half[..., None]).sum(1) / np.maximum(half.sum(1), 1)[:, None]
+        shown = np.where(chosen[:, None], np.hstack([middles - sides / 2, sides]), boxes)
+
+    heights = window_heights(shown, image_sizes, crop_size)
+    centres = box_centres(shown) + draws.shifts * heights[:, None]
+    room = context * boxes[:, 2:].max(1) - 2 * np.abs(centres - box_centres(boxes)).max(1)
+    heights = np.minimum(heights * draws.zooms, np.maximum(room / _diagonal(crop_size), 1))
+    return crop_transforms(centres, heights, crop_size, draws.degrees, draws.mirrored)
+
+
+def _diagonal(crop_size: Size) -> float:
+    return float(np.hypot(1, crop_size[1] / crop_size[0]))

@@ -1,0 +1,91 @@
+"""The one image reader: any ordinary file becomes (height, width, 3) 8-bit RGB."""
+
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from wasp_pose.errors import UserError
+
+SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp"}
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP")
+MAX_PIXELS = 250_000_000  # phone cameras reach 200 million
+
+# Pillow warns above this limit and refuses twice as much, before it decodes anything.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class UnreadableImage(UserError):
+    pass
+
+
+def read_image(source: Path | BinaryIO, labelled_size: Iterable[int] | None = None) -> np.ndarray:
+    """The upright picture; or, given the (height, width) that labels state, as they see it.
+
+    Labels that state no size, given as (0, 0), lie on the pixels as stored.
+    """
+    name = source if isinstance(source, Path) else "The image"
+    try:
+        with Image.open(source, formats=FORMATS) as image:
+            stated = None if labelled_size is None else tuple(labelled_size)
+            stored = image.height, image.width
+            sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            if stated in (None, stored[::-1] if sideways else stored):
+                ImageOps.exif_transpose(image, in_place=True)
+            elif stated not in ((0, 0), stored):
+                raise UnreadableImage(
+                    f"{name} is {image.width}×{image.height} pixels, but its labels are for "
+                    f"{'×'.join(map(str, stated[::-1]))}"  # type: ignore[index]
+                )
+            return _as_rgb(image)
+    except FileNotFoundError:
+        raise UnreadableImage(f"{name} is missing") from None
+    except Image.DecompressionBombError:
+        raise UnreadableImage(f"{name} has over {MAX_PIXELS:,} pixels; scale it down") from None
+    except Image.UnidentifiedImageError:
+        raise UnreadableImage(f"{name} is not a {', '.join(FORMATS)} image") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise UnreadableImage(f"{name} cannot be read: {error}") from None
+
+
+def _as_rgb(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith(("I", "F")):  # deep grey, which Pillow would clip and not scale
+        values = np.asarray(image)
+        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
+        image = Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def visible_files(folder: Path, pattern: str) -> list[Path]:
+    """The matching paths in order, less hidden ones such as macOS's `._a.jpg`."""
+    return sorted(
+        path
+        for path in folder.glob(pattern)
+        if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+    )
+
+
+def as_image(source: str | Path | np.ndarray | Image.Image) -> np.ndarray:
+    """A file, a Pillow image, or an array of 8-bit RGB, RGBA or grey values."""
+    if isinstance(source, str | Path):
+        return read_image(Path(source))
+    if isinstance(source, Image.Image):
+        return _as_rgb(ImageOps.exif_transpose(source))
+    array = np.asarray(source)
+    if (
+        array.dtype != np.uint8
+        or array.ndim < 2
+        or array.shape[2:] not in ((), (3,), (4,))
+        or not array.size
+    ):
+        raise UserError(
+            f"An image array must be uint8 RGB of shape (height, width, 3), "
+            f"and this one is {array.dtype} of shape {array.shape}."
+        )
+    return array if array.shape[2:] == (3,) else _as_rgb(Image.fromarray(array))

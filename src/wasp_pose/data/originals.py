@@ -1,0 +1,40 @@
+"""Walking through a data set's own pictures and videos, each file once."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import repeat
+
+import numpy as np
+
+from wasp_pose.data.annotations import Annotations
+from wasp_pose.data.images import UnreadableImage, read_image
+from wasp_pose.data.video import read_frames
+from wasp_pose.geometry import whole_image_boxes
+
+
+def by_file(data: Annotations, rows: np.ndarray) -> list[np.ndarray]:
+    """The people in `rows`, in order, split into runs that share a file."""
+    files = data.images.files[data.people.images[rows]]
+    return np.split(rows, np.flatnonzero(files[1:] != files[:-1]) + 1) if len(rows) else []
+
+
+def one_file(data: Annotations, rows: np.ndarray) -> Annotations:
+    """Just these people and their images: small enough to send to a worker."""
+    people = data.people[rows]
+    image_rows, renumbered = np.unique(people.images, return_inverse=True)
+    return replace(data, images=data.images[image_rows], people=replace(people, images=renumbered))
+
+
+def pictures(data: Annotations) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each person's picture and box, for the annotations of `one_file`."""
+    path, frames = data.root / data.images.files[0], data.images.frames.tolist()
+    if frames[0] < 0:
+        decoded: Iterator[np.ndarray] = repeat(read_image(path, data.images.sizes[0].tolist()))
+    else:
+        decoded = (frame.image for frame in read_frames(path, only=set(frames)))
+    for position, frame in enumerate(frames):
+        image = next(decoded, None)
+        if image is None:
+            raise UnreadableImage(f"{path} ends before frame {frame}")
+        for box in data.people.boxes[data.people.images == position]:
+            yield image, whole_image_boxes(np.array(image.shape[:2])) if np.isnan(box[0]) else box

@@ -1,0 +1,95 @@
+"""A prepared data set: its annotations, and a JPEG patch around each person in a few Arrow files."""
+
+from collections.abc import Iterable
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import pyarrow as pa
+
+from wasp_pose.config import PrepareSettings
+from wasp_pose.data.annotations import DESCRIPTION, IMAGES, PEOPLE, Annotations
+from wasp_pose.errors import UserError
+from wasp_pose.files import digest, file_digest, read_versioned, write_json
+from wasp_pose.geometry import Size, warp
+
+FORMAT_VERSION = 1
+MANIFEST = "prepared.json"
+OWN_FILES = (MANIFEST, DESCRIPTION, IMAGES, PEOPLE, "crops-*.arrow")
+SHARD_BYTES = 512 * 2**20
+BATCH_ROWS = 128
+SCHEMA = pa.schema({"row": pa.int64(), "transform": pa.list_(pa.float64(), 9), "jpeg": pa.binary()})
+
+
+class Patch(NamedTuple):
+    row: int  # of `People`
+    transform: list[float]  # image → patch, flattened
+    jpeg: bytes
+
+
+def write_shards(folder: Path, patches: Iterable[Patch]) -> None:
+    remaining = iter(patches)
+
+    def next_batch() -> list[Patch]:
+        return [patch for _, patch in zip(range(BATCH_ROWS), remaining, strict=False)]
+
+    batch = next_batch()
+    for number in count():
+        if not batch:
+            return
+        path = folder / f"crops-{number:05d}.arrow"
+        with path.open("wb") as file, pa.ipc.new_file(file, SCHEMA) as writer:
+            while batch and file.tell() < SHARD_BYTES:
+                writer.write(pa.record_batch(list(zip(*batch, strict=True)), schema=SCHEMA))
+                batch = next_batch()
+
+
+def write_manifest(folder: Path, settings: PrepareSettings) -> None:
+    paths = sorted(folder.iterdir())
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "fingerprint": digest([file_digest(path) for path in paths]),
+        "settings": settings.model_dump(),
+        "files": {path.name: path.stat().st_size for path in paths},
+    }
+    write_json(folder / MANIFEST, manifest)
+
+
+def is_prepared(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
+
+
+class Prepared:
+    """Shards are memory-mapped, so opening is quick and loader processes share their pages."""
+
+    def __init__(self, folder: Path) -> None:
+        manifest = read_versioned(folder / MANIFEST, FORMAT_VERSION)
+        for name, size in manifest["files"].items():
+            if not (folder / name).is_file() or (folder / name).stat().st_size != size:
+                raise UserError(f"{folder / name} is missing or cut short. Prepare the data again.")
+        self.folder = folder
+        self.fingerprint: str = manifest["fingerprint"]
+        self.settings = PrepareSettings.model_validate(manifest["settings"])
+        self.annotations = Annotations.load(folder)
+
+        shards = [folder / name for name in manifest["files"] if name.endswith(".arrow")]
+        table = pa.concat_tables(pa.ipc.open_file(pa.memory_map(str(s))).read_all() for s in shards)
+        self._jpegs = table["jpeg"]
+        self._positions = np.full(len(self.annotations.people), -1)
+        self._positions[table["row"].to_numpy()] = np.arange(len(table))
+        to_patch = table["transform"].combine_chunks().flatten().to_numpy().reshape(-1, 3, 3)
+        self._to_image = np.linalg.inv(to_patch)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Prepared, (self.folder,)  # another process maps the files again
+
+    def crop(self, row: int, transform: np.ndarray, size: Size) -> np.ndarray:
+        """What `transform`, from the original image to a crop, shows of person `row`."""
+        position = self._positions[row]
+        jpeg = np.frombuffer(self._jpegs[position].as_buffer(), np.uint8)
+        patch = cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)
+        if patch is None:
+            raise UserError(f"A shard in {self.folder} is damaged. Prepare the data again.")
+        return warp(patch, transform @ self._to_image[position], size)

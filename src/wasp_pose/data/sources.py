@@ -1,0 +1,143 @@
+"""Bringing a source onto this machine: URLs are downloaded and archives unpacked, once each."""
+
+import os
+import shutil
+import tarfile
+import zipfile
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote, urlsplit
+
+import fsspec
+from filelock import FileLock
+
+from wasp_pose.console import tell
+from wasp_pose.data.images import visible_files
+from wasp_pose.errors import UserError
+from wasp_pose.files import digest, replacing
+
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+VERSION_KEYS = ("size", "ETag", "Last-Modified", "Content-MD5", "mtime")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("WASP_POSE_CACHE") or Path.home() / ".cache" / "wasp-pose")
+
+
+def cached(key: object, fill: Callable[[Path], None]) -> Path:
+    """A cache folder for `key`. Of processes that ask at once, one fills it and the rest wait."""
+    folder = cache_folder() / digest(key)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            with replacing(folder) as draft:
+                draft.mkdir()
+                fill(draft)
+    return folder
+
+
+def is_url(source: str) -> bool:
+    return source.startswith(("s3://", "https://", "http://"))
+
+
+def public_name(source: str) -> str:
+    """A URL without the password or signature that it may carry."""
+    if not is_url(source):
+        return source
+    parts = urlsplit(source)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def fetch(source: str) -> Path:
+    """The local file or folder for a path or URL."""
+    if not is_url(source):
+        if not Path(source).expanduser().exists():
+            raise UserError(f"{source} does not exist. Name a data set's folder, archive or URL.")
+        return Path(source).expanduser()
+    name = public_name(source)
+    try:
+        filesystem, path = fsspec.url_to_fs(source, skip_instance_cache=True)
+        info = filesystem.info(path)
+        if source.startswith("s3://") and info["type"] == "directory":
+            found = filesystem.find(path, detail=True).items()
+            files = {
+                key: (key.removeprefix(path.rstrip("/") + "/"), details)
+                for key, details in found
+                if not key.endswith("/")
+            }
+        else:
+            files = {path: (unquote(PurePosixPath(urlsplit(source).path).name), info)}
+
+        def download(folder: Path) -> None:
+            tell(f"Downloading {name}")
+            targets = [_inside(folder, relative, name) for relative, _ in files.values()]
+            for target in targets:
+                target.parent.mkdir(parents=True, exist_ok=True)
+            if source.startswith("s3://"):
+                filesystem.get(list(files), [str(target) for target in targets])
+            else:
+                filesystem.get_file(path, str(targets[0]))
+
+        versions = [[r, *(str(d.get(key)) for key in VERSION_KEYS)] for r, d in files.values()]
+        return cached([name, versions], download)
+    except UserError:
+        raise
+    except (
+        Exception
+    ) as error:  # its text may repeat the URL's credentials, so only the type is told
+        raise UserError(
+            f"{name} could not be downloaded ({type(error).__name__}). "
+            "Check the address, the network and your credentials."
+        ) from None
+
+
+def archives_in(path: Path) -> list[Path]:
+    candidates = [path] if path.is_file() else visible_files(path, "*") + visible_files(path, "*/*")
+    return [file for file in candidates if file.name.lower().endswith(ARCHIVE_SUFFIXES)]
+
+
+def unpack(archives: list[Path], extras: Path | None = None) -> Path:
+    """One folder with the contents of all the archives, as publishers mean them to be merged."""
+    # Loose files beside the archives, such as MPII's split file, belong to the data set too.
+    loose = (
+        [f for f in visible_files(extras, "*") if f.is_file() and f not in archives]
+        if extras
+        else []
+    )
+
+    def fill(folder: Path) -> None:
+        for archive in archives:
+            tell(f"Unpacking {archive.name}")
+            try:
+                _unpack(archive, folder)
+            except (zipfile.BadZipFile, tarfile.TarError, EOFError) as error:
+                raise UserError(f"{archive} cannot be unpacked ({error}).") from None
+        for file in loose:
+            shutil.copy(file, folder)
+
+    files = [(str(f.resolve()), f.stat().st_size, f.stat().st_mtime_ns) for f in archives + loose]
+    return cached(files, fill)
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    def admit(member: str, size: int) -> None:
+        _inside(folder, member, str(archive))
+        if size > shutil.disk_usage(folder).free:
+            raise UserError(f"{archive} does not fit in {cache_folder()}. Set WASP_POSE_CACHE.")
+
+    if archive.suffix.lower() == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            for entry in zipped.infolist():
+                admit(entry.filename, entry.file_size)
+                zipped.extract(entry, folder)
+    else:
+        with tarfile.open(archive) as tarred:
+            for member in tarred:
+                admit(member.name, member.size)
+                tarred.extract(member, folder, filter="data")
+
+
+def _inside(folder: Path, member: str, source: str) -> Path:
+    if PurePosixPath(member).is_absolute() or ".." in PurePosixPath(member).parts:
+        raise UserError(f"{source} is refused: its member '{member}' points outside its folder.")
+    return folder / member

@@ -1,0 +1,97 @@
+"""COCO's average precision, by pycocotools, and suppression of duplicate poses."""
+
+import io
+from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from wasp_pose.data.annotations import Annotations
+from wasp_pose.evaluation.result import Predictions, Result, joint_means
+from wasp_pose.poses import Poses, rows_by_value
+
+NMS_THRESHOLD = 0.9
+STATISTICS = (
+    "ap",
+    "ap50",
+    "ap75",
+    "ap_medium",
+    "ap_large",
+    "ar",
+    "ar50",
+    "ar75",
+    "ar_medium",
+    "ar_large",
+)
+PROTOCOL = "COCO keypoint AP over OKS 0.50:0.05:0.95, by pycocotools; per joint, mean similarity"
+
+
+def similarities(a: np.ndarray, b: np.ndarray, areas: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
+    """(..., K) the terms of OKS (OmniPose's Eq. 5) between (..., K, 2) keypoints."""
+    squared = ((a - b) ** 2).sum(axis=-1)
+    return np.exp(-squared / (2 * (areas[..., None] + np.spacing(1)) * (2 * sigmas) ** 2))
+
+
+def suppress_duplicates(poses: Poses, images: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """The rows that greedy OKS-NMS keeps, within each image."""
+    kept, sigmas = np.ones(len(poses), bool), poses.skeleton.oks_sigmas
+    for rows in rows_by_value(images).values():
+        ranked = rows[np.argsort(-poses.scores[rows], kind="stable")]
+        for rank, row in enumerate(ranked[:-1]):
+            if kept[row]:
+                rest = ranked[rank + 1 :]
+                mean_areas = (areas[row] + areas[rest]) / 2
+                oks = similarities(poses.keypoints[row], poses.keypoints[rest], mean_areas, sigmas)
+                kept[rest] &= oks.mean(axis=1) <= NMS_THRESHOLD
+    return np.flatnonzero(kept)
+
+
+def run_cocoeval(data: Annotations, split: str, predictions: Predictions) -> COCOeval:
+    """Images and people go in by row, since pycocotools mishandles text ids and the id 0."""
+    image_rows, poses = data.image_rows(split), predictions.poses
+    people = data.people[np.isin(data.people.images, image_rows)]  # crowds too, to be ignored
+
+    def table(images: np.ndarray, triplets: np.ndarray, **columns: np.ndarray) -> COCO:
+        columns |= {"image_id": images, "keypoints": triplets.reshape(-1, 3 * len(data.skeleton))}
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        records: list[dict[str, Any]] = [
+            {"id": number, "category_id": 1, **dict(zip(columns, row, strict=True))}
+            for number, row in enumerate(rows, start=1)
+        ]
+        coco: Any = COCO()
+        listed = [{"id": row} for row in image_rows.tolist()]
+        coco.dataset = {"images": listed, "categories": [{"id": 1}], "annotations": records}
+        coco.createIndex()
+        return coco
+
+    with redirect_stdout(io.StringIO()):
+        truth = table(
+            people.images, np.dstack([people.keypoints, people.visibility]), bbox=people.boxes,
+            area=people.scales, iscrowd=people.crowds, num_keypoints=people.labelled.sum(axis=1),
+        )  # fmt: skip
+        found = table(
+            predictions.images, np.dstack([poses.keypoints, poses.keypoint_scores]),
+            score=poses.scores, area=poses.boxes[:, 2:].prod(axis=1),
+        )  # fmt: skip
+        evaluation = COCOeval(truth, found, "keypoints")
+        evaluation.params.kpt_oks_sigmas = data.skeleton.oks_sigmas
+        evaluation.evaluate()
+        evaluation.accumulate()
+        evaluation.summarize()
+    return evaluation
+
+
+def score_ap(data: Annotations, split: str, predictions: Predictions) -> Result:
+    statistics = zip(STATISTICS, run_cocoeval(data, split, predictions).stats, strict=True)
+    metrics = {
+        name: 100 * float(value) for name, value in statistics if value >= 0
+    }  # -1: no people
+    rows = data.rows(split)
+    people, predicted = (
+        data.people[rows],
+        predictions.keypoints_for(predictions.for_people(data, rows)),
+    )
+    terms = similarities(people.keypoints, predicted, people.scales, data.skeleton.oks_sigmas)
+    return Result(metrics, joint_means(data, 100 * terms, people.labelled), len(rows), PROTOCOL)

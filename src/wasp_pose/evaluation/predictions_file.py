@@ -1,0 +1,40 @@
+"""Reading predictions that were made elsewhere."""
+
+from pathlib import Path
+
+import numpy as np
+
+from wasp_pose.data.annotations import Annotations
+from wasp_pose.errors import UserError
+from wasp_pose.evaluation.result import Predictions
+from wasp_pose.geometry import enclosing_boxes
+from wasp_pose.inference.results import locate, read_records, record_column, unknown_images
+from wasp_pose.poses import Poses
+
+
+def read_predictions(path: Path, data: Annotations, split: str) -> Predictions:
+    """Those for `split`. The file may also cover the data set's other splits."""
+    records, joints = read_records(path), len(data.skeleton)
+    images = locate(records, data.images.ids.tolist(), data.images.files.tolist())
+    if (images < 0).any():
+        raise unknown_images(path, records, images < 0, str(data.root))
+    wanted = data.images.splits[images] == split
+    if len(records) and not wanted.any():
+        found = data.images.splits[images[0]]
+        raise UserError(f"{path} has nothing for the {split} split. Did you mean --split {found}?")
+
+    triplets = record_column(path, records, "keypoints", (joints, 3))
+    has = {key: bool(records) and key in records[0] for key in ("bbox", "keypoints_3d")}
+    poses = Poses(
+        data.skeleton,
+        keypoints=triplets[..., :2],
+        keypoint_scores=triplets[..., 2],
+        scores=record_column(path, records, "score", (), None if data.metric == "oks" else 1.0),
+        boxes=record_column(path, records, "bbox", (4,))
+        if has["bbox"]
+        else enclosing_boxes(triplets[..., :2]),
+        joints_3d=record_column(path, records, "keypoints_3d", (joints, 3))
+        if has["keypoints_3d"]
+        else None,
+    )
+    return Predictions(poses[np.flatnonzero(wanted)], images[wanted])

@@ -1,0 +1,51 @@
+"""Predictions in the files that the benchmarks' own servers and scripts take."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.io import savemat
+
+from wasp_pose.data.annotations import Annotations
+from wasp_pose.errors import UserError
+from wasp_pose.evaluation.result import Predictions
+from wasp_pose.files import replacing
+from wasp_pose.inference.results import results_writer
+from wasp_pose.poses import rows_by_value
+
+
+def require_writable(path: Path, data: Annotations) -> None:
+    if path.suffix != ".json" and (path.suffix, data.format) != (".mat", "mpii"):
+        raise UserError(f"{path} must end in .json, or for MPII's own format in .mat.")
+
+
+def write_predictions(path: Path, data: Annotations, split: str, predictions: Predictions) -> None:
+    if path.suffix == ".mat":
+        _write_mpii(path, data, split, predictions)
+        return
+    with results_writer(path) as write:
+        for row, image in enumerate(predictions.images):
+            (record,) = predictions.poses[row].as_coco()
+            write({"image_id": data.images.ids[image], **record, "category_id": data.category_id})
+
+
+def _write_mpii(path: Path, data: Annotations, split: str, predictions: Predictions) -> None:
+    """`pred` mirrors the official `annolist` of the split; `preds` is HRNet's array. 1-based."""
+    assert predictions.people is not None
+    keypoints, by_image = predictions.poses.keypoints + 1, rows_by_value(predictions.images)
+    images = data.image_rows(split)
+    pred = np.empty(len(images), [("image", object), ("annorect", object)])
+    for position, image in enumerate(images):
+        rows = by_image.get(image, np.zeros(0, int))
+        numbers = data.people.numbers[predictions.people[rows]]
+        numbers = numbers if numbers.all() else np.arange(1, len(rows) + 1)
+        rectangles = np.empty(numbers.max(initial=0), [("annopoints", object)])
+        for slot in range(len(rectangles)):
+            rectangles[slot] = (np.zeros((0, 0)),)
+        for number, joints in zip(numbers, keypoints[rows], strict=True):
+            points = np.rec.fromarrays(
+                [np.arange(len(joints), dtype=float), *joints.T], names="id,x,y"
+            )
+            rectangles[number - 1] = ({"point": points},)
+        pred[position] = {"name": Path(data.images.files[image]).name}, rectangles
+    with replacing(path) as draft:
+        savemat(draft, {"pred": pred, "preds": keypoints}, do_compression=True)

@@ -1,0 +1,49 @@
+"""A network made ready for prediction."""
+
+from copy import deepcopy
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_weights
+
+from wasp_pose.hardware import autocast, compute_dtype
+from wasp_pose.models.layers import Readout
+from wasp_pose.models.network import Output, PoseNetwork
+
+CONVOLUTIONS = nn.Conv2d | nn.ConvTranspose2d
+
+
+class TorchEngine:
+    """A copy of the network with BatchNorm folded away and weights in the fastest precision."""
+
+    def __init__(self, network: PoseNetwork, device: torch.device, precision: str = "auto") -> None:
+        self.device, self.dtype = device, compute_dtype(device, precision)
+        self.network = folded(network).to(device)
+        for layer in self.network.modules():
+            if isinstance(layer, CONVOLUTIONS) and not isinstance(layer, Readout):
+                layer.to(self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def __call__(self, crops: np.ndarray, frames: int, state: Tensor | None) -> Output:
+        with torch.no_grad(), autocast(self.device, self.dtype):
+            output: Output = self.network(torch.from_numpy(crops).to(self.device), frames, state)
+        return output
+
+
+def folded(network: PoseNetwork) -> PoseNetwork:
+    """An evaluation-mode copy in which each BatchNorm is part of the convolution before it."""
+    network = deepcopy(network).eval().requires_grad_(False)
+    for parent in list(network.modules()):
+        for (_, conv), (name, norm) in list(pairwise(parent.named_children())):
+            conv = conv[-1] if isinstance(conv, nn.Sequential) and len(conv) else conv
+            if isinstance(conv, CONVOLUTIONS) and isinstance(
+                norm, nn.BatchNorm2d | nn.SyncBatchNorm
+            ):
+                assert norm.running_mean is not None and norm.running_var is not None
+                conv.weight, conv.bias = fuse_conv_bn_weights(
+                    conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps,
+                    norm.weight, norm.bias, transpose=isinstance(conv, nn.ConvTranspose2d),
+                )  # fmt: skip
+                setattr(parent, name, nn.Identity())
+    return network

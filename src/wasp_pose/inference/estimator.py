@@ -1,0 +1,108 @@
+"""From crops to poses in the original image. Validation, evaluation and prediction all use this."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
+from typing import NamedTuple, Protocol
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from wasp_pose import bones, heatmaps
+from wasp_pose.geometry import Size, box_transforms, heatmap_transform, transform_points, warp
+from wasp_pose.models.card import ModelCard
+from wasp_pose.models.network import Output
+from wasp_pose.poses import Poses
+
+CONFIDENT = 0.2  # joints below this do not count towards a person's score
+BATCH_PIXELS = {"cpu": 2**19, "cuda": 2**22}  # small batches stay in a CPU's cache
+
+
+class Engine(Protocol):
+    device: torch.device
+
+    def __call__(self, crops: np.ndarray, frames: int, state: Tensor | None) -> Output: ...
+
+
+class Shot(NamedTuple):
+    """One person, cropped for the network."""
+
+    crop: np.ndarray
+    transform: np.ndarray  # image → crop
+    box: np.ndarray
+    box_score: float = 1.0
+    track: int = -1  # consecutive shots with one number are one person's clip
+
+
+def shoot(image: np.ndarray, box: np.ndarray, crop_size: Size, box_score: float = 1.0) -> Shot:
+    (transform,) = box_transforms(box[None], np.array([image.shape[:2]]), crop_size)
+    return Shot(warp(image, transform, crop_size), transform, box, box_score)
+
+
+class Estimator:
+    def __init__(self, card: ModelCard, engine: Engine) -> None:
+        self.card, self.engine, settings = card, engine, card.model
+        self.crop_size = settings.input_size
+        self.has_memory = settings.architecture.extra == "lstm"
+        self.flip_test = settings.flip_test and card.skeleton.can_mirror
+        pixels = self.crop_size[0] * self.crop_size[1] * (1 + self.flip_test)
+        self.batch_size = max(BATCH_PIXELS[engine.device.type] // pixels, 1)
+
+    def stream(self, shots: Iterable[Shot]) -> Iterator[Poses]:
+        """Poses for the shots, in order, a batch at a time. Memory lasts as long as a clip."""
+        for track, clip in groupby(shots, lambda shot: shot.track if self.has_memory else -1):
+            state = None
+            while batch := list(islice(clip, self.batch_size)):
+                if track < 0:
+                    poses, _ = self.estimate(batch)
+                else:
+                    poses, state = self.estimate(batch, len(batch), state)
+                yield poses
+
+    def estimate_all(self, shots: Iterable[Shot]) -> Poses:
+        return Poses.concatenate([*self.stream(shots)] or [self.nobody()])
+
+    def nobody(self) -> Poses:
+        return Poses.empty(self.card.skeleton, with_3d=self.card.skeleton_length_mm is not None)
+
+    def estimate(
+        self, shots: list[Shot], frames: int = 1, state: Tensor | None = None
+    ) -> tuple[Poses, Tensor | None]:
+        """One batch of `frames` × N shots. A video model's state has a row for each of the N."""
+        settings, skeleton = self.card.model, self.card.skeleton
+        crops, to_crop, boxes, box_scores, _ = map(np.array, zip(*shots, strict=True))
+        maps, depths, state = self._run(crops, frames, state)
+        cells, peaks = heatmaps.decode(maps, settings.target_sigma, settings.modulation != "none")
+        to_heatmap = heatmap_transform(self.crop_size, settings.heatmap_size) @ to_crop
+        points = transform_points(np.linalg.inv(to_heatmap), cells.cpu().numpy())
+
+        keypoints, box_points = np.split(points, [len(skeleton)], axis=1)
+        if box_points.size:
+            boxes = heatmaps.fit_boxes(box_points)
+        confidences = peaks[:, : len(skeleton)].cpu().numpy().clip(0, 1).astype(float)
+        confident = confidences > CONFIDENT
+        scores = box_scores * (confidences * confident).sum(1) / np.maximum(confident.sum(1), 1)
+        joints_3d = None
+        if depths is not None and self.card.skeleton_length_mm is not None:
+            pixels = depths.cpu().numpy() * self.crop_size[0] / 2 / to_crop[:, :1, 0]
+            joints_3d = bones.lift(keypoints, pixels, skeleton, self.card.skeleton_length_mm)
+        return Poses(skeleton, keypoints, confidences, scores, boxes, joints_3d), state
+
+    def _run(
+        self, crops: np.ndarray, frames: int, state: Tensor | None
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """The flip test: each crop is followed by its mirror image, and the two are averaged."""
+        views = 1 + self.flip_test
+        if self.flip_test:
+            crops = np.stack([view for crop in crops for view in (crop, cv2.flip(crop, 1))])
+        output = self.engine(crops, frames, None if state is None else state.flatten(0, 1))
+        maps, depths, order = output.heatmaps, output.depths, self.card.skeleton.mirror_order
+        if self.flip_test:
+            maps = (maps[0::2] + heatmaps.mirror(maps[1::2], order)) / 2
+            depths = None if depths is None else (depths[0::2] + depths[1::2, order.tolist()]) / 2
+        return (
+            maps,
+            depths,
+            None if output.state is None else output.state.unflatten(0, (-1, views)),
+        )

@@ -1,0 +1,110 @@
+"""Files in COCO's results format: poses going out, and poses or boxes coming in."""
+
+import json
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from itertools import chain, repeat
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from wasp_pose.errors import UserError
+from wasp_pose.files import read_json, replacing
+
+Record = dict[str, Any]
+
+
+def image_ids(names: Sequence[str]) -> list[int] | list[str]:
+    """The number in each file's name, as LSP, MPII and COCO have it; failing that, the names."""
+    matches = [re.search(r"(\d{1,15})\D*$", PurePosixPath(name).stem) for name in names]
+    numbers = [int(match[1]) for match in matches if match]
+    return numbers if len(set(numbers)) == len(names) else list(names)
+
+
+def read_records(path: Path) -> list[Record]:
+    if not path.is_file():
+        raise UserError(f"{path} does not exist. Name a JSON file in COCO's results format.")
+    records = read_json(path)
+    if not isinstance(records, list) or not all(
+        isinstance(record, dict) and record.keys() & {"image_id", "file_name"} for record in records
+    ):
+        raise UserError(f"{path} must be a list of COCO results, each with an image_id.")
+    return records
+
+
+def record_column(
+    path: Path, records: list[Record], key: str, shape: tuple[int, ...], default: Any = None
+) -> np.ndarray:
+    """(N, *shape) the finite numbers under `key` in each record."""
+    column = np.empty((len(records), *shape))
+    for position, record in enumerate(records):
+        try:
+            column[position] = np.reshape(np.array(record.get(key, default), float), shape)
+        except (TypeError, ValueError):
+            column[position] = np.nan
+    if len(bad := np.flatnonzero(~np.isfinite(column).all(axis=tuple(range(1, column.ndim))))):
+        raise UserError(
+            f"{path}: entry {bad[0] + 1} needs {int(np.prod(shape))} finite number(s) under '{key}'."
+        )
+    return column
+
+
+def locate(records: list[Record], ids: Sequence[Any], files: Sequence[str]) -> np.ndarray:
+    """Each record's position among the images, by its `file_name` or else its id; -1 if unknown."""
+    by_id = {str(image_id): position for position, image_id in enumerate(ids)}
+    by_name: dict[str, list[int]] = defaultdict(list)
+    if any("file_name" in record for record in records):
+        for position, file in enumerate(files):
+            parts = file.split("/")
+            for start in range(len(parts)):  # either path may have more folders than the other
+                by_name["/".join(parts[start:])].append(position)
+
+    def position_of(record: Record) -> int:
+        parts = str(record.get("file_name", "")).replace("\\", "/").split("/")
+        endings = ("/".join(parts[start:]) for start in range(len(parts)))
+        found = next((by_name[ending] for ending in endings if ending in by_name), [])
+        return found[0] if len(found) == 1 else by_id.get(str(record.get("image_id")), -1)
+
+    return np.array([position_of(record) for record in records], int)
+
+
+def read_boxes(path: Path, category_id: Any = 1) -> tuple[list[Record], np.ndarray]:
+    """The records of one category, and their (N, 5) boxes with scores."""
+    everything = read_records(path)
+    kinds = {record.get("category_id") for record in everything}
+    records = [r for r in everything if len(kinds) == 1 or r.get("category_id") == category_id]
+    boxes = record_column(path, records, "bbox", (4,))
+    if (boxes[:, 2:] < 0).any():
+        raise UserError(f"{path} has a box of negative size. A bbox is left, top, width, height.")
+    return records, np.column_stack([boxes, record_column(path, records, "score", (), 1.0)])
+
+
+def unknown_images(path: Path, records: list[Record], unknown: np.ndarray, place: str) -> UserError:
+    names = [
+        records[at].get("image_id", records[at].get("file_name")) for at in np.flatnonzero(unknown)
+    ]
+    return UserError(
+        f"{path} has {len(set(map(str, names))):,} unknown image ids (first: {names[0]}), "
+        f"which are not in {place}. Use the file that was made for these images."
+    )
+
+
+@contextmanager
+def results_writer(path: Path | None) -> Iterator[Callable[[Record], None]]:
+    """Writes a JSON list to `path` or standard output, so that no record waits in memory."""
+    if path is not None and path.suffix.lower() != ".json":
+        raise UserError(f"{path} must end in .json.")
+    with ExitStack() as stack:
+        file = (
+            stack.enter_context(stack.enter_context(replacing(path)).open("w"))
+            if path
+            else sys.stdout
+        )
+        separators = chain(["\n"], repeat(",\n"))
+        file.write("[")
+        yield lambda record: print(next(separators), json.dumps(record), sep="", end="", file=file)
+        file.write("\n]\n")

@@ -1,0 +1,52 @@
+"""`model.json`: all that is needed to rebuild a network and to read its output."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import ValidationError
+
+from wasp_pose.config import ModelSettings, Settings
+from wasp_pose.errors import UserError
+from wasp_pose.files import read_versioned
+from wasp_pose.skeleton import Skeleton
+
+FORMAT_VERSION = 1
+CARD, WEIGHTS = "model.json", "model.safetensors"
+RUN_RECORD, HISTORY, SAMPLES = "run.json", "history.csv", "samples.jpg"  # how it was trained
+MODEL_FILES = CARD, WEIGHTS, RUN_RECORD, HISTORY, SAMPLES
+
+Triple = tuple[float, float, float]
+
+
+class TrainingData(Settings):
+    format: str
+    fingerprint: str  # of the prepared data
+    labels: str  # `Annotations.labels_digest`
+    splits: tuple[str, ...]  # those that the model learnt from
+
+
+class ModelCard(Settings):
+    format_version: int = FORMAT_VERSION
+    model: ModelSettings
+    skeleton: Skeleton
+    mean: Triple = (123.675, 116.28, 103.53)  # ImageNet's, in RGB from 0 to 255
+    std: Triple = (58.395, 57.12, 57.375)
+    skeleton_length_mm: float | None = None  # a 3D model's training mean
+    data: tuple[TrainingData, ...] = ()
+    parent: str | None = None  # the digest of the weights that training started from
+    inherited_data: tuple[TrainingData, ...] = ()  # what those weights had learnt from
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        if not (folder / CARD).is_file():
+            raise UserError(f"{folder} has no {CARD}. Name a folder that `wasp-pose train` wrote.")
+        try:
+            return cls.model_validate(read_versioned(folder / CARD, FORMAT_VERSION))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            key = ".".join(map(str, problem["loc"]))
+            raise UserError(f"{folder / CARD} is damaged at '{key}': {problem['msg']}") from None
+
+    def learnt_from(self, labels: str, split: str) -> bool:
+        sources = self.data + self.inherited_data
+        return any(source.labels == labels and split in source.splits for source in sources)

@@ -1,0 +1,161 @@
+"""`params.yaml`: a recipe's data sets and runs, and `KEY=VALUE` overrides of them."""
+
+import re
+from collections.abc import Iterable
+from copy import deepcopy
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar, get_args
+
+from pydantic import BaseModel, Field, StringConstraints, ValidationError, model_validator
+from ruamel.yaml import YAML, YAMLError
+
+from wasp_pose.config import (
+    FRESH_STARTS,
+    ClusterSettings,
+    PrepareSettings,
+    RunSettings,
+    Settings,
+    SyntheticSettings,
+)
+from wasp_pose.errors import UserError, suggestion
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
+Model = TypeVar("Model", bound=BaseModel)
+OVERRIDE = re.compile(r"[A-Za-z_][\w.-]*=")
+
+
+class RegistrySettings(Settings):
+    name: str
+
+
+class Run(RunSettings):
+    data: tuple[str, ...] = ()  # the first gives the skeleton, the validation data and the score
+    boxes: str | None = None  # a detector's boxes, to score beside the true ones
+    registry: RegistrySettings | None = None
+
+    def training(self) -> RunSettings:
+        return RunSettings(**{name: getattr(self, name) for name in RunSettings.model_fields})
+
+
+class Recipe(Settings):
+    synthetic: dict[Name, SyntheticSettings] = {}
+    data: dict[Name, str] = {}  # name → folder, archive or URL
+    prepare: PrepareSettings = PrepareSettings()
+    runs: Annotated[dict[Name, Run], Field(min_length=1)]
+    cluster: ClusterSettings = ClusterSettings()
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        for name, run in self.runs.items():
+            if name in FRESH_STARTS:
+                raise ValueError(f"'{name}' cannot name a run, because `init` takes it. Rename it.")
+            for wrong in (data for data in run.data if data not in self.data):
+                raise ValueError(
+                    f"runs.{name}.data names '{wrong}'. {suggestion(wrong, self.data)}"
+                )
+        return self
+
+    def require_complete(self) -> None:
+        """A pipeline has no command line to supply data or a starting model."""
+        for name, run in self.runs.items():
+            starts = [*FRESH_STARTS, *(other for other in self.runs if other != name)]
+            if run.init not in starts:
+                raise UserError(f"runs.{name}.init is '{run.init}'. {suggestion(run.init, starts)}")
+            if not run.data:
+                raise UserError(f"runs.{name}.data is empty. List one or more names from `data`.")
+
+
+def read_recipe(path: Path, overrides: Iterable[str] = ()) -> Recipe:
+    values = _read_yaml(path)
+    for key, value in map(_parse_override, overrides):
+        assign(values, key, value)
+    return validated(Recipe, values, str(path))
+
+
+def read_run(
+    path: Path | None, name: str | None, overrides: Iterable[str] = ()
+) -> tuple[Recipe, str]:
+    """A recipe and the name of one of its runs, to which keys such as `train.lr` then refer.
+
+    The file may also hold a single run's keys at its top level.
+    """
+    values = {} if path is None else _read_yaml(path)
+    if "runs" not in values:
+        own = {key: values.pop(key) for key in list(values) if key not in _SHARED}
+        values["runs"] = {name or "run": own}
+    names = list(map(str, values["runs"])) if isinstance(values["runs"], dict) else []
+    if name is None and len(names) == 1:
+        name = names[0]
+    if name is None or name not in names:
+        raise UserError(f"Say which run of {path} with --run. {suggestion(name or '', names)}")
+    for key, value in map(_parse_override, overrides):
+        section = key.partition(".")[0]
+        is_shared = section in (*_SHARED, "runs") or key.startswith("data.")
+        assign(values, key if is_shared else f"runs.{name}.{key}", value)
+    return validated(Recipe, values, str(path or "Settings")), name
+
+
+_SHARED = ("synthetic", "prepare", "cluster")
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    """YAML 1.2, as DVC reads it: `1e-3` is a number, and a repeated key is an error."""
+    if not path.is_file():
+        raise UserError(f"{path} does not exist. Name a params.yaml, or go to a recipe's folder.")
+    try:
+        values = YAML(typ="safe", pure=True).load(path.read_bytes()) or {}
+    except YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
+    if not isinstance(values, dict):
+        raise UserError(f"{path} must hold keys with values, such as `train:` or `runs:`.")
+    return values
+
+
+def _parse_override(text: str) -> tuple[str, Any]:
+    key, _, value = text.partition("=")
+    if not OVERRIDE.match(text):
+        raise UserError(f"'{text}' is not of the form KEY=VALUE, such as train.epochs=5.")
+    try:
+        return key, YAML(typ="safe", pure=True).load(value)
+    except YAMLError:
+        raise UserError(f"The value of {key} is not valid YAML. Write a list as [1,2,3].") from None
+
+
+def assign(values: dict[str, Any], dotted_key: str, value: Any) -> None:
+    *sections, key = dotted_key.split(".")
+    for section in sections:
+        child = values.get(section) or {}
+        if not isinstance(child, dict):
+            raise UserError(f"{dotted_key} is no setting: {section} takes a value, not keys.")
+        values[section] = values = deepcopy(child)  # YAML anchors may share it with another run
+    values[key] = value
+
+
+def validated(model: type[Model], values: Any, source: str) -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        # A misspelt key often leaves the right one missing too; the misspelling is the cause.
+        problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    place = [str(part) for part in problem["loc"]]
+    key = ".".join(place).removeprefix("runs.run.")
+    if problem["type"] == "extra_forbidden":
+        valid = _keys_at(model, place[:-1])
+        raise UserError(f"{source}: there is no key '{key}'. {suggestion(place[-1], valid)}")
+    cause = problem["msg"].removeprefix("Value error, ")
+    raise UserError(f"{source}: {key}: {cause}" if key else f"{source}: {cause}")
+
+
+def _keys_at(model: type[BaseModel], place: list[str]) -> list[str]:
+    def settings_in(annotation: Any) -> list[type[BaseModel]]:
+        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+            return [annotation]
+        return [found for argument in get_args(annotation) for found in settings_in(argument)]
+
+    parts = iter(place)
+    for part in parts:
+        annotation = model.model_fields[part].annotation
+        if getattr(annotation, "__origin__", None) is dict:
+            next(parts, None)  # the name of a run or a data set
+        model = settings_in(annotation)[0]
+    return list(model.model_fields)

@@ -1,0 +1,59 @@
+"""A training run's record in MLflow."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param
+
+from wasp_pose.registry.client import experiment_id, mlflow_client
+
+KEY_TAG = "wasp_pose.key"
+
+
+class TrackedRun:
+    def __init__(self, client: MlflowClient, run_id: str) -> None:
+        self.client, self.id = client, run_id
+
+    def log_params(self, values: Mapping[str, Any]) -> None:
+        params = [Param(key, str(value)) for key, value in flattened(values).items()]
+        self.client.log_batch(self.id, params=params)
+
+    def log_metrics(self, values: Mapping[str, float], step: int = 0) -> None:
+        now = int(time.time() * 1000)
+        self.client.log_batch(
+            self.id, [Metric(key, value, now, step) for key, value in values.items()]
+        )
+
+    def log_files(self, *paths: Path) -> None:
+        for path in paths:
+            self.client.log_artifact(self.id, str(path))
+
+
+@contextmanager
+def tracked_run(name: str, key: str, tags: Mapping[str, str | None]) -> Iterator[TrackedRun]:
+    """A new run, or the unfinished one with the same `key`, so a resumed run has one curve."""
+    with mlflow_client() as client:
+        experiment = experiment_id(client)
+        query = f"tags.`{KEY_TAG}` = '{key}' and attributes.status != 'FINISHED'"
+        found = client.search_runs([experiment], query, max_results=1)
+        known = {tag: value for tag, value in tags.items() if value is not None} | {KEY_TAG: key}
+        run = found[0] if found else client.create_run(experiment, tags=known, run_name=name)
+        client.update_run(run.info.run_id, "RUNNING")
+        status = "FAILED"
+        try:
+            yield TrackedRun(client, run.info.run_id)
+            status = "FINISHED"
+        finally:
+            client.set_terminated(run.info.run_id, status)
+
+
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in values.items():
+        is_section = isinstance(value, Mapping)
+        flat |= flattened(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}
+    return flat

@@ -1,0 +1,127 @@
+"""Skeletons: joint names, links and OKS sigmas. Sides and mappings come from the names."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+SIDES = {"l": "left", "left": "left", "r": "right", "right": "right"}
+COCO_SIGMAS = {
+    "nose": 0.026, "eye": 0.025, "ear": 0.035, "shoulder": 0.079, "elbow": 0.072,
+    "wrist": 0.062, "hip": 0.107, "knee": 0.087, "ankle": 0.089,
+}  # fmt: skip
+FALLBACK_SIGMA = 0.079  # COCO's median, for joints that it lacks
+
+
+def parse_joint(name: str) -> tuple[str | None, str]:
+    """Side and part of a joint: `left_eye`, `LEye` and `eye.L` all give ("left", "eye")."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)", " ", name)
+    words = re.findall(r"[^\W_]+", spaced.lower())
+    for position, word in enumerate(words):
+        if word in SIDES:
+            return SIDES[word], "".join(words[:position] + words[position + 1 :])
+    joined = "".join(words)
+    if match := re.fullmatch(r"(left|right)(.+)", joined):
+        return match[1], match[2]
+    return None, joined or name
+
+
+@dataclass(frozen=True)
+class Skeleton:
+    joints: tuple[str, ...]
+    links: tuple[tuple[str, str], ...] = ()
+    sigmas: tuple[float, ...] | None = None
+
+    def __len__(self) -> int:
+        return len(self.joints)
+
+    @cached_property
+    def _positions(self) -> dict[tuple[str | None, str], int]:
+        return {parse_joint(name): position for position, name in enumerate(self.joints)}
+
+    def find(self, *names: str) -> np.ndarray:
+        """The position of each named joint, however it is spelt; -1 where there is none."""
+        spelt = {name: position for position, name in enumerate(self.joints)}
+        return np.array(
+            [spelt.get(name, self._positions.get(parse_joint(name), -1)) for name in names], int
+        )
+
+    def has(self, *names: str) -> bool:
+        return bool((self.find(*names) >= 0).all())
+
+    @cached_property
+    def sides(self) -> tuple[str | None, ...]:
+        return tuple(parse_joint(name)[0] for name in self.joints)
+
+    @cached_property
+    def flip_pairs(self) -> tuple[tuple[str, str], ...]:
+        """(left, right) names of the joints that trade places in a mirror."""
+        return tuple(
+            (self.joints[position], self.joints[self._positions["right", part]])
+            for (side, part), position in self._positions.items()
+            if side == "left" and ("right", part) in self._positions
+        )
+
+    @property
+    def can_mirror(self) -> bool:
+        """Whether there are left and right joints, and each has its partner."""
+        return 0 < 2 * len(self.flip_pairs) == sum(side is not None for side in self.sides)
+
+    @cached_property
+    def mirror_order(self) -> np.ndarray:
+        """(K,) the joint that each one becomes in a mirror."""
+        order = np.arange(len(self))
+        for pair in self.flip_pairs:
+            left, right = self.find(*pair)
+            order[[left, right]] = right, left
+        return order
+
+    @property
+    def oks_sigmas(self) -> np.ndarray:
+        parts = (parse_joint(name)[1] for name in self.joints)
+        return np.array(self.sigmas or [COCO_SIGMAS.get(part, FALLBACK_SIGMA) for part in parts])
+
+
+def chains(*paths: str) -> tuple[tuple[str, str], ...]:
+    """The links along paths of joint names, where `*` stands for both sides in turn."""
+    links = []
+    for path in paths:
+        for side in ("left", "right") if "*" in path else ("",):
+            names = path.replace("*", side).split()
+            links += zip(names, names[1:], strict=False)
+    return tuple(links)
+
+
+LEGS = "*_hip *_knee *_ankle"
+ARMS = "*_shoulder *_elbow *_wrist"
+
+LSP = Skeleton(
+    joints=(
+        "right_ankle", "right_knee", "right_hip", "left_hip", "left_knee", "left_ankle",
+        "right_wrist", "right_elbow", "right_shoulder", "left_shoulder", "left_elbow",
+        "left_wrist", "neck", "head_top",
+    ),
+    links=chains(f"*_shoulder {LEGS}", f"neck {ARMS}", "left_hip right_hip", "neck head_top"),
+)  # fmt: skip
+MPII = Skeleton(
+    joints=(*LSP.joints[:6], "pelvis", "thorax", "neck", "head_top", *LSP.joints[6:12]),
+    links=chains(f"pelvis {LEGS}", f"thorax {ARMS}", "pelvis thorax neck head_top"),
+)
+# Penn Action's README calls the first of each pair the left one; its labels show the right.
+PENN_ACTION = Skeleton(
+    joints=(
+        "head", "right_shoulder", "left_shoulder", "right_elbow", "left_elbow", "right_wrist",
+        "left_wrist", "right_hip", "left_hip", "right_knee", "left_knee", "right_ankle",
+        "left_ankle",
+    ),
+    links=chains(f"*_shoulder {LEGS}", f"head {ARMS}", "left_hip right_hip"),
+)  # fmt: skip
+HUMAN36M = Skeleton(
+    joints=(
+        "pelvis", "right_hip", "right_knee", "right_ankle", "left_hip", "left_knee", "left_ankle",
+        "spine", "neck", "nose", "head_top", "left_shoulder", "left_elbow", "left_wrist",
+        "right_shoulder", "right_elbow", "right_wrist",
+    ),
+    links=chains(f"pelvis {LEGS}", f"neck {ARMS}", "pelvis spine neck nose head_top"),
+)  # fmt: skip

@@ -1,0 +1,159 @@
+"""Training batches. Each is a pure function of the seed and the step, whatever the worker count."""
+
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from wasp_pose import bones, heatmaps
+from wasp_pose.config import RunSettings
+from wasp_pose.data.augment import Draws, augmented_transforms
+from wasp_pose.data.shards import Prepared
+from wasp_pose.geometry import heatmap_transform, transform_points
+from wasp_pose.models.card import ModelCard
+
+
+class Batch(NamedTuple):
+    """Every tensor starts with (frames, samples). Pictures have one frame."""
+
+    crops: Tensor  # (T, N, height, width, 3) 8-bit RGB
+    points: Tensor  # (T, N, C, 2) heatmap cells
+    labelled: Tensor  # (T, N, C)
+    joints: Tensor  # (T, N, K, 3) in half crop heights; z is NaN without a 3D label
+
+    def split(self, samples: int) -> list["Batch"]:
+        parts = zip(*(tensor.split(samples, dim=1) for tensor in self), strict=True)
+        return [Batch(*part) for part in parts]
+
+
+class SampleOrder:
+    """Endless shuffled passes over pools of samples, each of which fills a fixed part of a batch."""
+
+    def __init__(self, sizes: list[int], mix: Sequence[int] | None, batch: int, seed: int) -> None:
+        self.sizes, self.seed = sizes if mix else [sum(sizes)], seed
+        ends = np.cumsum(mix or [1])
+        self.parts = np.diff(np.round(ends * batch / ends[-1]).astype(int), prepend=0).tolist()
+
+    def samples(self, step: int) -> np.ndarray:
+        chosen, offset = [], 0
+        for pool, (size, part) in enumerate(zip(self.sizes, self.parts, strict=True)):
+            for position in range(step * part, (step + 1) * part):
+                lap, place = divmod(position, size)
+                chosen.append(offset + _shuffled(self.seed, pool, lap, size)[place])
+            offset += size
+        return np.array(chosen)
+
+
+@lru_cache(maxsize=16)
+def _shuffled(seed: int, pool: int, lap: int, size: int) -> np.ndarray:
+    return np.random.default_rng([seed, 0, pool, lap]).permutation(size)
+
+
+class Batches(Dataset[Batch]):
+    def __init__(
+        self,
+        settings: RunSettings,
+        card: ModelCard,
+        datasets: Sequence[Prepared],
+        rank: int = 0,
+        workers: int = 1,
+    ) -> None:
+        self.settings, self.card, self.datasets, train = settings, card, datasets, settings.train
+        self.frames = train.frames if card.model.architecture.extra == "lstm" else 1
+        self.share = np.array_split(np.arange(train.batch_size), workers)[rank]
+        clips = [
+            _clips(prepared, source.splits, self.frames)
+            for prepared, source in zip(datasets, card.data, strict=True)
+        ]
+        sizes = [len(each) for each in clips]
+        self.clips, self.sources = np.concatenate(clips), np.repeat(np.arange(len(sizes)), sizes)
+        self.order = SampleOrder(sizes, train.mix, train.batch_size, train.seed)
+        # An epoch shows as many frames as the first pool holds.
+        self.steps_per_epoch = math.ceil(self.order.sizes[0] / (self.order.parts[0] * self.frames))
+        self.threads: ThreadPoolExecutor | None = None
+
+    def __getitem__(self, step: int) -> Batch:
+        train, size, skeleton = self.settings.train, self.card.model.input_size, self.card.skeleton
+        rng = np.random.default_rng([train.seed, 1, step])
+        draws = Draws.sample(self.settings.augment, train.batch_size, rng, skeleton.can_mirror)
+        samples = self.order.samples(step)[self.share]
+        # Frames first: the frames of a clip share their draws.
+        rows, sources = self.clips[samples].T.ravel(), np.tile(self.sources[samples], self.frames)
+        draws = draws[np.tile(self.share, self.frames)]
+
+        transforms = np.empty((len(rows), 3, 3))
+        joints = np.empty((len(rows), len(skeleton), 3))
+        labelled = np.empty(joints.shape[:2], bool)
+        for source in np.unique(sources):
+            own = sources == source
+            transforms[own], joints[own], labelled[own] = self._place(source, rows[own], draws[own])
+        for column in (joints, labelled):
+            column[draws.mirrored] = column[draws.mirrored][:, skeleton.mirror_order]
+
+        crops = np.empty((len(rows), *size, 3), np.uint8)
+
+        def cut(position: int) -> None:
+            prepared = self.datasets[sources[position]]
+            crops[position] = prepared.crop(rows[position], transforms[position], size)
+
+        list((self.threads.map if self.threads else map)(cut, range(len(rows))))
+
+        heatmap_size = self.card.model.heatmap_size
+        points = transform_points(heatmap_transform(size, heatmap_size), joints[..., :2])
+        if self.card.model.architecture.head == "unipose":
+            points = np.hstack([points, heatmaps.box_points(points, labelled, heatmap_size)])
+            has_box = labelled.any(axis=1, keepdims=True)
+            labelled = np.hstack([labelled, has_box.repeat(len(heatmaps.BOX_CHANNELS), axis=1)])
+        arrays = crops, points.astype("f4"), labelled, (joints / (size[0] / 2)).astype("f4")
+        return Batch(*(torch.from_numpy(a).unflatten(0, (self.frames, -1)) for a in arrays))
+
+    def _place(self, source: int, rows: np.ndarray, draws: Draws) -> tuple[np.ndarray, ...]:
+        """Transforms, and the model's joints in crop pixels with their mask, for one data set."""
+        prepared = self.datasets[source]
+        data, people = prepared.annotations, prepared.annotations.people[rows]
+        transforms = augmented_transforms(
+            draws, people.boxes, data.images.sizes[people.images], people.keypoints,
+            people.labelled, data.skeleton, self.card.model.input_size, prepared.settings.context,
+        )  # fmt: skip
+        keypoints = transform_points(transforms, people.keypoints)
+        depths = np.full(people.visibility.shape, np.nan)
+        if people.joints_3d is not None:
+            depths = bones.pixel_depths(keypoints, people.joints_3d, data.skeleton)
+        order = data.skeleton.find(*self.card.skeleton.joints)
+        joints = np.dstack([keypoints, depths])[:, order]
+        return transforms, joints, people.labelled[:, order] & (order >= 0)
+
+    def load(self, steps: range, device: torch.device, cores: int) -> Iterator[Batch]:
+        """On a CPU the network needs every core, so they take turns. A GPU is fed by processes."""
+        if device.type == "cpu":
+            with ThreadPoolExecutor(cores) as self.threads:
+                yield from map(self.__getitem__, steps)
+            self.threads = None
+            return
+        for batch in DataLoader(
+            self, batch_size=None, sampler=steps, num_workers=max(cores - 1, 1), pin_memory=True,
+            worker_init_fn=_one_thread,
+        ):  # fmt: skip
+            yield Batch(*(tensor.to(device, non_blocking=True) for tensor in batch))
+
+
+def _one_thread(_: int) -> None:
+    cv2.setNumThreads(0)
+
+
+def _clips(prepared: Prepared, splits: tuple[str, ...], frames: int) -> np.ndarray:
+    """(S, frames) rows: the clip from each person on. A short clip or a picture repeats its end."""
+    rows = prepared.annotations.rows(*splits)
+    tracks = prepared.annotations.people.tracks[rows]
+    starts = np.flatnonzero((np.diff(tracks, prepend=-2) != 0) | (tracks < 0))
+    lengths = np.diff(starts, append=len(rows))
+    first, last = np.repeat(starts, lengths), np.repeat(starts + lengths - 1, lengths)
+    begin = np.maximum(np.minimum(np.arange(len(rows)), last - frames + 1), first)
+    return rows[np.minimum(begin[:, None] + np.arange(frames), last[:, None])]

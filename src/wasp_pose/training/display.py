@@ -1,0 +1,46 @@
+"""Showing a run: a live line in a terminal, and a line for each epoch anywhere."""
+
+from types import TracebackType
+from typing import Self
+
+from rich.progress import TextColumn
+
+from wasp_pose.console import progress_bar, tell
+from wasp_pose.training.worker import EpochEnded, Event, Started, Stepped
+
+
+class Display:
+    def __init__(self) -> None:
+        self.bar = progress_bar(TextColumn("{task.fields[figures]}", markup=False))
+        self.task = self.bar.add_task("Starting", total=None, figures="")
+        self.score = ""
+
+    def __enter__(self) -> Self:
+        self.bar.start()
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        self.bar.stop()
+
+    def show(self, event: Event) -> None:
+        match event:
+            case Started(step, total, hardware):
+                tell(
+                    f"Training for {total:,} steps on {hardware}"
+                    + f", resuming from step {step}" * bool(step)
+                )
+                self.bar.reset(
+                    self.task, total=total, completed=step, description="Training", figures=""
+                )
+            case Stepped(step, loss, speed):
+                figures = f"loss {loss:.5f}{self.score}  {speed:.0f} images/s"
+                self.bar.update(self.task, completed=step, figures=figures)
+            case EpochEnded(row):
+                score = "".join(f"  {key} {row[key]:.2f}" for key in row if key.startswith("val_"))
+                self.score = score or self.score
+                seconds = self.bar.tasks[0].time_remaining
+                left = f"  {seconds // 60:.0f}:{seconds % 60:02.0f} left" if seconds else ""
+                speed = row["images_per_second"]
+                tell(
+                    f"epoch {row['epoch']}  loss {row['loss']:.5f}{score}  {speed:.0f} images/s{left}"
+                )

@@ -1,0 +1,101 @@
+"""Settling what a run will do, before any worker starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wasp_pose import bones
+from wasp_pose.config import RunSettings
+from wasp_pose.data.annotations import Annotations
+from wasp_pose.data.augment import context_needed
+from wasp_pose.data.shards import Prepared
+from wasp_pose.errors import UserError
+from wasp_pose.files import digest, file_digest
+from wasp_pose.fingerprints import code_fingerprint
+from wasp_pose.models.card import WEIGHTS, ModelCard, TrainingData
+from wasp_pose.models.network import PoseNetwork
+from wasp_pose.models.saved import load_network
+from wasp_pose.models.transfer import transfer
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: RunSettings
+    card: ModelCard
+    weights: dict[str, Tensor]  # at step 0
+    notes: tuple[str, ...]
+
+    @property
+    def key(self) -> str:
+        """Names the checkpoints, so a run resumes only its own settings, data, parent and code."""
+        parts = self.settings.model_dump(mode="json"), self.card.model_dump(mode="json")
+        return digest([*parts, code_fingerprint("train")])
+
+
+def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | None = None) -> Job:
+    """The first data set gives the model its skeleton and its validation data."""
+    main, notes = datasets[0].annotations, []
+    sources = [_training_data(settings, each, each is datasets[0]) for each in datasets]
+    for each in datasets:
+        if not (main.skeleton.find(*each.annotations.skeleton.joints) >= 0).any():
+            raise UserError(f"{each.folder} shares no joint name with {datasets[0].folder}.")
+    if settings.train.mix and len(settings.train.mix) != len(datasets):
+        raise UserError(f"train.mix needs one number for each of the {len(datasets)} data sets.")
+    if settings.augment.mirror and not main.skeleton.can_mirror:
+        notes.append("The joint names do not form left and right pairs, so mirroring is off.")
+    if settings.train.validate_every and main.validation_split is None:
+        notes.append("There is too little data for a validation split: the last weights are kept.")
+
+    parent = None if init is None else load_network(init)
+    is_3d = settings.model.architecture.extra == "depth"
+    card = ModelCard(
+        model=settings.model,
+        skeleton=main.skeleton,
+        skeleton_length_mm=_mean_skeleton_length(main, sources[0].splits) if is_3d else None,
+        data=tuple(sources),
+        parent=None if init is None else file_digest(init / WEIGHTS),
+        inherited_data=() if parent is None else parent.card.data + parent.card.inherited_data,
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.train.seed)
+        network = PoseNetwork(card, pretrained=parent is None and settings.init == "imagenet")
+    if parent is not None:
+        notes.append(transfer(parent.state_dict(), parent.channels, network))
+    return Job(settings, card, network.state_dict(), tuple(notes))
+
+
+def _training_data(settings: RunSettings, prepared: Prepared, is_main: bool) -> TrainingData:
+    data, splits = prepared.annotations, ["train"]
+    if not is_main:  # never scored in this run, so it gives all that its files call training data
+        splits += data.carved
+    elif not settings.train.validate_every and data.validation_split:
+        splits.append(data.validation_split)
+    if not len(data.rows(*splits)):
+        found = ", ".join(data.splits)
+        raise UserError(f"The {data.format} data has no training split, only: {found}. Add one.")
+    needed = context_needed(settings.augment, settings.model.input_size)
+    if needed > prepared.settings.context:
+        raise UserError(
+            f"This augmentation shows more than {prepared.folder} kept around each person. "
+            f"Prepare it again with prepare.context={np.ceil(needed * 10) / 10}."
+        )
+    return TrainingData(
+        format=data.format,
+        fingerprint=prepared.fingerprint,
+        labels=data.labels_digest,
+        splits=tuple(splits),
+    )
+
+
+def _mean_skeleton_length(data: Annotations, splits: tuple[str, ...]) -> float:
+    if data.people.joints_3d is None or not data.skeleton.has(*bones.JOINTS):
+        raise UserError(
+            f"A 3D model needs 3D labels in its first data set, and the {data.format} data has "
+            "none. Name one such as Human3.6M first, or choose a 2D model."
+        )
+    joints = data.people.joints_3d[data.rows(*splits)].astype(float)
+    return round(float(bones.skeleton_lengths(joints, data.skeleton).mean()), 2)

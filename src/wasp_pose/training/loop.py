@@ -1,0 +1,190 @@
+"""The one training loop, for pictures, video and 3D. It runs with or without Ray."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from wasp_pose.data.shards import Prepared
+from wasp_pose.errors import UserError
+from wasp_pose.evaluation.result import is_better
+from wasp_pose.hardware import autocast, compute_dtype
+from wasp_pose.models.network import PoseNetwork
+from wasp_pose.training.batches import Batch, Batches
+from wasp_pose.training.checkpoint import Checkpoint, Standing
+from wasp_pose.training.job import Job
+from wasp_pose.training.losses import total_loss
+from wasp_pose.training.schedule import learning_rate
+from wasp_pose.training.validation import validate
+from wasp_pose.training.worker import EpochEnded, Started, Stepped, Worker
+
+GPU_STEPS_UNCHECKED = 20  # reading a loss makes the CPU wait for the GPU, so it is done seldom
+
+
+class Trainer:
+    def __init__(
+        self,
+        job: Job,
+        datasets: Sequence[Prepared],
+        worker: Worker | None = None,
+        resume: Checkpoint | None = None,
+    ) -> None:
+        self.worker = worker = worker or Worker()
+        self.settings, self.validation_data = job.settings.train, datasets[0]
+        self.batches = Batches(job.settings, job.card, datasets, worker.rank, worker.count)
+        self.total_steps = self.settings.epochs * self.batches.steps_per_epoch
+        self.dtype = compute_dtype(worker.device, self.settings.precision)
+        torch.set_num_threads(worker.cores)
+        torch.backends.cudnn.benchmark = True
+
+        start = resume or Checkpoint(Standing(), job.weights, {}, {})
+        self.standing = start.standing
+        self.best_weights = start.chosen_weights if start.standing.best else {}
+        self.network = PoseNetwork(job.card).to(worker.device)
+        self.network.load_state_dict(start.weights)
+        self.model = self._distributed(self.network) if worker.count > 1 else self.network
+        self.optimiser = self._optimiser(start)
+        self.scaler = torch.amp.GradScaler(worker.device.type, enabled=self.dtype == torch.float16)
+        if start.standing.scaler:
+            self.scaler.load_state_dict(start.standing.scaler)
+
+    def run(self) -> Checkpoint:
+        worker, standing, per_epoch = self.worker, self.standing, self.batches.steps_per_epoch
+        hardware = f"{worker.count} × {worker.device.type}, {str(self.dtype).partition('.')[2]}"
+        self._report(Started(standing.step, self.total_steps, hardware))
+        check_every = 1 if worker.device.type == "cpu" else GPU_STEPS_UNCHECKED
+        losses: list[Tensor] = []
+        kept_at = checked_at = time.monotonic()
+        seconds, images = 0.0, 0
+
+        steps = range(standing.step, self.total_steps)
+        for batch in self.batches.load(steps, worker.device, worker.cores):
+            losses.append(self._step(batch))
+            standing.step += 1
+            epoch_ended = standing.step % per_epoch == 0
+            if standing.step % check_every and not epoch_ended:
+                continue
+
+            # The workers agree here on the loss, and on whether a checkpoint is due.
+            overdue = time.monotonic() - kept_at > 60 * worker.cluster.checkpoint_minutes
+            shares, votes = zip(*worker.gather((torch.stack(losses).cpu(), overdue)), strict=True)
+            loss = self._record(torch.stack(shares).sum(dim=0).tolist())
+            seconds += time.monotonic() - checked_at
+            images += len(losses) * self.settings.batch_size * self.batches.frames
+            losses.clear()
+            self._report(Stepped(standing.step, loss, images / seconds))
+
+            if epoch_ended or any(votes):
+                self._require_finite_weights()
+                row = self._end_epoch() if epoch_ended else None
+                worker.keep(self.checkpoint())
+                kept_at = time.monotonic()
+                if row is not None:
+                    self._report(EpochEnded(row | {"images_per_second": images / seconds}))
+                    seconds, images = 0.0, 0
+            checked_at = time.monotonic()
+        return self.checkpoint()
+
+    def _step(self, batch: Batch) -> Tensor:
+        """One update. Returns this worker's part of the batch's mean loss."""
+        worker, settings, step = self.worker, self.settings, self.standing.step
+        torch.manual_seed(hash((settings.seed, step, worker.rank)))  # dropout repeats on resuming
+        for group in self.optimiser.param_groups:
+            group["lr"] = learning_rate(settings, step, self.batches.steps_per_epoch)
+
+        total = torch.zeros((), device=worker.device)
+        parts = batch.split(worker.cluster.samples_per_pass or settings.batch_size)
+        for part in parts:
+            frames, samples = part.crops.shape[:2]
+            with nullcontext() if worker.count == 1 or part is parts[-1] else self.model.no_sync():
+                with autocast(worker.device, self.dtype):
+                    output = self.model(part.crops.flatten(0, 1), frames)
+                loss = total_loss(output, part, self.network.card, settings)
+                loss = loss * samples / settings.batch_size
+                self.scaler.scale(loss * worker.count).backward()  # DDP averages over workers
+            total += loss.detach()
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+        return total
+
+    def _record(self, losses: list[float]) -> float:
+        for step, loss in enumerate(losses, start=self.standing.step - len(losses) + 1):
+            if not math.isfinite(loss):
+                raise self._diverged("loss is", step)
+            self.standing.epoch_loss += loss
+        return losses[-1]
+
+    def _require_finite_weights(self) -> None:
+        if self.worker.count > 1:  # validation must see one model: rank 0's BatchNorm statistics
+            for buffer in self.network.buffers():
+                distributed.broadcast(buffer, src=0)
+        sums = [tensor.sum().float() for tensor in self.network.state_dict().values()]
+        if not torch.stack(sums).isfinite().all():
+            raise self._diverged("weights are", self.standing.step)
+
+    def _diverged(self, what: str, step: int) -> UserError:
+        remedy = ", or set train.precision=fp32" if self.dtype == torch.float16 else ""
+        return UserError(
+            f"The {what} not finite at step {step}. The learning rate is likely too high: lower "
+            f"train.lr (now {self.settings.lr:g}){remedy}. The last good checkpoint is kept."
+        )
+
+    def _end_epoch(self) -> dict[str, float]:
+        standing, settings, per_epoch = self.standing, self.settings, self.batches.steps_per_epoch
+        epoch = standing.step // per_epoch
+        row = {
+            "epoch": epoch,
+            "step": standing.step,
+            "loss": standing.epoch_loss / per_epoch,
+            "lr": learning_rate(settings, standing.step - 1, per_epoch),
+        }
+        validates = settings.validate_every and self.validation_data.annotations.validation_split
+        if validates and (epoch % settings.validate_every == 0 or epoch == settings.epochs):
+            result = validate(self.network, self.validation_data, self.worker, settings.precision)
+            metric, value = result.headline
+            row[f"val_{metric}"] = value
+            if not standing.best or not is_better(metric, standing.best["metrics"][metric], value):
+                standing.best, standing.best_step = result.as_json(), standing.step
+                self.best_weights = {n: t.clone() for n, t in self.network.state_dict().items()}
+        standing.history.append(row)
+        standing.epoch_loss = 0.0
+        return row
+
+    def checkpoint(self) -> Checkpoint:
+        self.standing.scaler = self.scaler.state_dict()
+        best = {} if self.standing.best_step == self.standing.step else self.best_weights
+        moments = self.optimiser.state_dict()["state"]
+        return Checkpoint(self.standing, self.network.state_dict(), best, moments)
+
+    def _optimiser(self, start: Checkpoint) -> torch.optim.Optimizer:
+        parameters = list(self.network.parameters())
+        groups = [
+            {"params": [p for p in parameters if p.ndim > 1]},
+            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        optimiser = torch.optim.AdamW(groups, weight_decay=self.settings.weight_decay, fused=True)
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": start.optimiser})
+        # The fused kernel walks memory in order, so moments must lie as their parameters do.
+        for parameter, state in optimiser.state.items():
+            for name in ("exp_avg", "exp_avg_sq"):
+                state[name] = torch.empty_like(parameter).copy_(state[name])
+        return optimiser
+
+    def _distributed(self, network: PoseNetwork) -> DistributedDataParallel:
+        on_cpu = self.worker.device.type == "cpu"
+        if self.worker.cluster.sync_batch_norm and not on_cpu:
+            nn.SyncBatchNorm.convert_sync_batchnorm(network)
+        # Looking for unused parameters stops DDP from regrouping gradients after the first step,
+        # which would make a resumed run add them up in another order.
+        return DistributedDataParallel(
+            network, broadcast_buffers=False, find_unused_parameters=on_cpu
+        )
+
+    def _report(self, event: Started | Stepped | EpochEnded) -> None:
+        if self.worker.rank == 0:
+            self.worker.report(event)

@@ -1,0 +1,52 @@
+"""Whatever a user names as DATA, ready to train on."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from wasp_pose.config import PrepareSettings, RunSettings
+from wasp_pose.console import tell
+from wasp_pose.data.annotations import Annotations
+from wasp_pose.data.augment import context_needed
+from wasp_pose.data.prepare import prepare
+from wasp_pose.data.read import read_dataset
+from wasp_pose.data.shards import Prepared, is_prepared
+from wasp_pose.data.sources import cache_folder, public_name
+
+
+def read_and_tell(source: str | Path) -> Annotations:
+    data = read_dataset(source)
+    counts = ", ".join(f"{split} {len(data.rows(split)):,}" for split in data.splits)
+    tell(f"{public_name(str(source))}: {data.format}; people in {counts}")
+    for note in () if is_prepared(data.root) else data.notes:
+        tell(f"  {note}")
+    return data
+
+
+def sized_for(settings: RunSettings, given: PrepareSettings) -> PrepareSettings:
+    """`given`, with what it leaves open just large enough for one run, which loads fastest."""
+    size = settings.model.input_size
+    closest = max(1 - settings.augment.scale, 0.5) * (0.7 if settings.augment.half_body else 1)
+    needed = {
+        "resolution": math.ceil(max(size) / closest),
+        "context": math.ceil(10 * context_needed(settings.augment, size)) / 10,
+    }
+    return PrepareSettings.model_validate(needed | given.model_dump(exclude_unset=True))
+
+
+@contextmanager
+def prepared_datasets(
+    sources: Sequence[str | Path], settings: PrepareSettings
+) -> Iterator[list[Prepared]]:
+    """Data that is not prepared yet is prepared for as long as it is needed."""
+    everything = [read_and_tell(source) for source in sources]
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=cache_folder(), prefix="prepared-") as scratch:
+        folders = [data.root for data in everything]
+        for position, data in enumerate(everything):
+            if not is_prepared(data.root):
+                folders[position] = Path(scratch, str(position))
+                prepare(data, folders[position], settings)
+        yield [Prepared(folder) for folder in folders]

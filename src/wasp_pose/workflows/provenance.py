@@ -1,0 +1,18 @@
+"""Which commit a run came from."""
+
+import os
+import shutil
+import subprocess
+
+COMMIT_VARIABLE = "WASP_POSE_GIT_COMMIT"  # for jobs and images, which travel without `.git`
+
+
+def git_commit() -> str | None:
+    if commit := os.environ.get(COMMIT_VARIABLE):
+        return commit
+    if shutil.which("git") is None:
+        return None
+    found = subprocess.run(
+        ["git", "rev-parse", "HEAD"], capture_output=True, text=True, check=False
+    )
+    return found.stdout.strip() if found.returncode == 0 else None

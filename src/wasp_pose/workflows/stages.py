@@ -1,0 +1,118 @@
+"""The stages of `dvc.yaml`. Each runs in a recipe's folder, and imports only what it needs."""
+
+import csv
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from wasp_pose.config import FRESH_STARTS
+from wasp_pose.console import tell
+from wasp_pose.errors import UserError
+from wasp_pose.files import file_digest, read_json, replacing, write_json
+from wasp_pose.fingerprints import ENTRY_POINTS, code_fingerprint
+from wasp_pose.recipe import Recipe
+
+OUTPUTS = Path("outputs")
+CODE, SYNTHETIC, DATA, PLANS = (OUTPUTS / name for name in ("code", "synthetic", "data", "plans"))
+MODELS, CURVES, SCORES, METRICS = (OUTPUTS / n for n in ("models", "curves", "scores", "metrics"))
+
+
+def fingerprint(recipe: Recipe) -> None:
+    for stage in ENTRY_POINTS:
+        write_json(CODE / stage, code_fingerprint(stage))
+    for start in FRESH_STARTS:  # every run depends on models/INIT, so these must exist as well
+        write_json(MODELS / start, start)
+
+
+def generate(recipe: Recipe, name: str) -> None:
+    from wasp_pose.data.synthetic.generate import generate
+
+    generate(recipe.synthetic[name], SYNTHETIC / name)
+
+
+def prepare(recipe: Recipe, name: str) -> None:
+    from wasp_pose.data.prepare import prepare
+    from wasp_pose.workflows.datasets import read_and_tell
+
+    prepare(read_and_tell(recipe.data[name]), DATA / name, recipe.prepare)
+
+
+def plan(recipe: Recipe) -> None:
+    """Write down exactly what each run's stages depend on, which DVC's templates cannot express."""
+    for name, run in recipe.runs.items():
+        data = [read_json(DATA / each / "prepared.json")["fingerprint"] for each in run.data]
+        if run.boxes is not None and not Path(run.boxes).is_file():
+            raise UserError(f"runs.{name}.boxes names {run.boxes}, which does not exist.")
+        boxes = run.boxes and file_digest(Path(run.boxes))
+        settings = run.training().model_dump(mode="json")
+        write_json(PLANS / name / "train.json", {"data": data, "settings": settings})
+        write_json(PLANS / name / "evaluate.json", {"data": data[0], "boxes": boxes})
+
+
+def train(recipe: Recipe, name: str) -> None:
+    from wasp_pose.data.shards import Prepared
+    from wasp_pose.models.card import HISTORY
+    from wasp_pose.workflows.train import train
+
+    run = recipe.runs[name]
+    init = None if run.init in FRESH_STARTS else MODELS / run.init
+    train(
+        run.training(),
+        [Prepared(DATA / each) for each in run.data],
+        MODELS / name,
+        recipe.cluster,
+        init,
+    )
+
+    with (MODELS / name / HISTORY).open() as file:
+        history = list(csv.DictReader(file))
+    score = next((column for column in history[0] if column.startswith("val_")), "lr")
+    for curve, column in (("loss", "loss"), ("validation", score)):
+        points = [f"{row['epoch']},{row[column]}\n" for row in history if row[column]]
+        with replacing(CURVES / name / f"{curve}.csv") as draft:
+            draft.write_text("".join([f"epoch,{column}\n", *points]))
+
+
+def evaluate(recipe: Recipe, name: str) -> None:
+    from wasp_pose.data.read import read_dataset
+    from wasp_pose.evaluation.evaluate import evaluate_model
+    from wasp_pose.inference.predictor import PoseModel
+
+    run, estimator = recipe.runs[name], PoseModel.open(MODELS / name).estimator
+    result = evaluate_model(estimator, read_dataset(DATA / run.data[0]))
+    assert result is not None
+    scores: dict[str, Any] = result.as_json()
+    metrics = dict([result.headline])
+    if run.boxes is not None:
+        originals = read_dataset(recipe.data[run.data[0]])
+        detected = evaluate_model(estimator, originals, boxes=Path(run.boxes))
+        assert detected is not None
+        scores["detected_boxes"] = detected.as_json()
+        metrics[f"{detected.headline[0]}_detected_boxes"] = detected.headline[1]
+    write_json(SCORES / f"{name}.json", scores)
+    write_json(METRICS / f"{name}.json", {key: round(value, 2) for key, value in metrics.items()})
+    tell(f"{name}: {result.headline[0]} {result.headline[1]:.2f} ({result.protocol})")
+
+
+def register(recipe: Recipe) -> None:
+    from wasp_pose.registry.versions import register
+
+    for name, run in recipe.runs.items():
+        if run.registry is not None:
+            tell(
+                str(register(MODELS / name, run.registry.name, read_json(SCORES / f"{name}.json")))
+            )
+
+
+def stages_of(recipe: Recipe) -> dict[str, Callable[[], None]]:
+    """Each stage under DVC's name for it."""
+    stages = {stage.__name__: partial(stage, recipe) for stage in (fingerprint, plan, register)}
+    for stage, names in (
+        (generate, recipe.synthetic),
+        (prepare, recipe.data),
+        (train, recipe.runs),
+        (evaluate, recipe.runs),
+    ):
+        stages |= {f"{stage.__name__}@{name}": partial(stage, recipe, name) for name in names}
+    return dict(stages)

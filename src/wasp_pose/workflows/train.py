@@ -1,0 +1,87 @@
+"""A whole training run: planned here, trained on Ray, tracked in MLflow and saved as a model."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from wasp_pose.cluster.start import cluster_address, connected
+from wasp_pose.cluster.storage import Storage
+from wasp_pose.config import ClusterSettings, RunSettings
+from wasp_pose.console import tell
+from wasp_pose.data.shards import Prepared
+from wasp_pose.errors import UserError
+from wasp_pose.hardware import best_device
+from wasp_pose.models.card import CARD, HISTORY, RUN_RECORD, SAMPLES
+from wasp_pose.registry.tracking import TrackedRun, tracked_run
+from wasp_pose.training.display import Display
+from wasp_pose.training.finish import require_model_folder, write_model
+from wasp_pose.training.job import plan_job
+from wasp_pose.training.worker import EpochEnded, Event
+from wasp_pose.workflows.provenance import git_commit
+
+LOCAL_STORAGE = ".wasp-pose"
+
+
+def storage_for(cluster: ClusterSettings, out: Path) -> Storage:
+    """By default beside `out`, not in it, because DVC deletes a stage's outputs before it runs."""
+    if cluster.storage is None and cluster_address(cluster):
+        raise UserError("On a cluster, set cluster.storage to a shared folder or an s3:// URL.")
+    return Storage.at(cluster.storage or out.resolve().parent / LOCAL_STORAGE)
+
+
+def train(
+    settings: RunSettings,
+    datasets: Sequence[Prepared],
+    out: Path,
+    cluster: ClusterSettings,
+    init: Path | None = None,
+) -> None:
+    started = time.monotonic()
+    best_device()  # refuses a GPU that this PyTorch cannot drive
+    require_model_folder(out)
+    storage = storage_for(cluster, out)
+    job = plan_job(settings, datasets, init)
+    for note in job.notes:
+        tell(note)
+
+    fingerprints = ",".join(each.fingerprint for each in datasets)
+    commit = git_commit()
+    tags = {"mlflow.source.git.commit": commit, "data_fingerprint": fingerprints}
+    with tracked_run(out.resolve().name, job.key, tags) as run:
+        run.log_params(settings.model_dump(mode="json") | {"data_fingerprint": fingerprints})
+        with Display() as display, connected(cluster):
+            from wasp_pose.cluster.train import Site, train_on_ray
+
+            def report(event: Event) -> None:
+                display.show(event)
+                if isinstance(event, EpochEnded):
+                    _log_epoch(run, event.row)
+
+            site = Site.set_up(cluster, storage, datasets, local=not cluster_address(cluster))
+            train_on_ray(job, site, report)
+
+        checkpoint = storage.load_checkpoint(job.key)
+        if checkpoint is None:
+            raise UserError(
+                f"The workers' checkpoint is not in {storage.root}. Do all nodes share it?"
+            )
+        provenance = {"git_commit": commit, "mlflow_run": run.id}
+        write_model(out, job, checkpoint, datasets[0], provenance)
+        run.log_files(*(out / name for name in (CARD, RUN_RECORD, HISTORY, SAMPLES)))
+    storage.remove(f"runs/{job.key}")
+
+    best, summary = (
+        checkpoint.standing.best,
+        f"Saved {out} after {time.monotonic() - started:.0f} s",
+    )
+    if best:
+        metric, value = next(iter(best["metrics"].items()))
+        summary += f": validation {metric} {value:.2f} at step {checkpoint.standing.best_step}"
+    tell(summary)
+
+
+def _log_epoch(run: TrackedRun, row: dict[str, float]) -> None:
+    try:
+        run.log_metrics({key: row[key] for key in row if key != "step"}, int(row["step"]))
+    except Exception as error:  # an outage must not end days of training; history.csv has the curve
+        tell(f"MLflow missed epoch {row['epoch']} ({type(error).__name__}).")

@@ -1,0 +1,100 @@
+import os
+import sys
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from support import tiny_settings
+from wasp_pose.config import PrepareSettings, SyntheticSettings
+from wasp_pose.data.prepare import prepare
+from wasp_pose.data.read import read_dataset
+from wasp_pose.data.shards import Prepared
+from wasp_pose.data.synthetic.generate import generate
+from wasp_pose.training.finish import write_model
+from wasp_pose.training.job import plan_job
+from wasp_pose.training.loop import Trainer
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_environment(tmp_path_factory):
+    """No test sees the developer's cluster, registry, cloud account or cache."""
+    for name in [
+        name for name in os.environ if name.startswith(("AWS_", "MLFLOW_TRACKING", "RAY_"))
+    ]:
+        del os.environ[name]
+    os.environ.update(
+        PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        WASP_POSE_CACHE=str(tmp_path_factory.mktemp("cache")),
+        DVC_SITE_CACHE_DIR=str(tmp_path_factory.mktemp("dvc")),
+        DVC_NO_ANALYTICS="1",
+        DVC_STUDIO_OFFLINE="1",
+        AWS_EC2_METADATA_DISABLED="true",
+        MLFLOW_DISABLE_TELEMETRY="true",
+    )
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def synthetic(tmp_path_factory):
+    """kind → the folder of a small synthetic data set."""
+
+    @cache
+    def make(kind="figures"):
+        folder = tmp_path_factory.mktemp(kind) / "original"
+        counts = (24, 21, 10) if kind.startswith("figures") else (8, 3, 3)
+        sizes = dict(zip(("train", "val", "test"), counts, strict=True))
+        generate(SyntheticSettings(kind=kind, frames=6, size=64, **sizes), folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def prepared(synthetic):
+    """kind → the same data set, prepared."""
+
+    @cache
+    def make(kind="figures"):
+        folder = synthetic(kind).with_name("prepared")
+        prepare(read_dataset(synthetic(kind)), folder, PrepareSettings())
+        return Prepared(folder)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def saved(prepared, tmp_path_factory):
+    """name → the folder of a model of that architecture, after a few steps of training."""
+
+    @cache
+    def make(name="unipose-resnet18"):
+        kinds = {"lstm": "clips", "3d": "figures3d", "omni": "scenes", "": "figures"}
+        data = prepared(next(kind for word, kind in kinds.items() if word in name))
+        job = plan_job(tiny_settings(model__name=name, model__input_size=[64, 64]), [data])
+        folder = tmp_path_factory.mktemp("model")
+        write_model(folder, job, Trainer(job, [data]).run(), data, {})
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def learnt(tmp_path_factory):
+    """A model that has really learnt, and the folders of its original and prepared data."""
+    folder = tmp_path_factory.mktemp("learnt")
+    generate(SyntheticSettings(train=1200, val=40, test=150), folder / "original")
+    prepare(read_dataset(folder / "original"), folder / "prepared", PrepareSettings(resolution=80))
+    settings = tiny_settings(
+        model__input_size=[64, 64], model__wasp_width=32, model__decoder_width=32,
+        train__batch_size=16, train__lr=0.004, train__precision="auto", train__warmup_steps=10,
+        augment__scale=0.05, augment__rotation=5,
+    )  # fmt: skip
+    data = Prepared(folder / "prepared")
+    job = plan_job(settings, [data])
+    write_model(folder / "model", job, Trainer(job, [data]).run(), data, {})
+    return folder

@@ -1,0 +1,82 @@
+import io
+import shutil
+import tarfile
+import threading
+import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from support import layouts
+from wasp_pose.data.read import read_dataset
+from wasp_pose.errors import UserError
+
+
+@pytest.fixture
+def web(tmp_path):
+    """The address of a server for `tmp_path`, and the paths that were downloaded from it."""
+    downloads = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            downloads.append(self.path)
+            super().do_GET()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}", downloads
+        server.shutdown()
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_reads_as_its_folder(tmp_path, kind):
+    layouts.penn_action(tmp_path / "Penn_Action")
+    archive = shutil.make_archive(tmp_path / "penn", kind, tmp_path, "Penn_Action")
+    assert (
+        read_dataset(archive).labels_digest == read_dataset(tmp_path / "Penn_Action").labels_digest
+    )
+
+
+def test_a_publishers_archives_are_merged_with_the_split_file_beside_them(tmp_path):
+    layouts.mpii(tmp_path / "mpii")
+    for folder, kind in (("images", "gztar"), ("mpii_human_pose_v1_u12_2", "zip")):
+        shutil.make_archive(tmp_path / "downloads" / folder, kind, tmp_path / "mpii", folder)
+    shutil.copy(tmp_path / "mpii" / "valid.h5", tmp_path / "downloads")
+    data = read_dataset(tmp_path / "downloads")
+    assert data.labels_digest == read_dataset(tmp_path / "mpii").labels_digest
+    assert (data.root / data.images.files[0]).is_file()
+
+
+@pytest.mark.parametrize("member", ["../escape", "/tmp/escape", "a/../../escape"])
+def test_members_outside_the_folder_are_refused(tmp_path, member):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr(member, "x")
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.addfile(tarfile.TarInfo(member), io.BytesIO())
+    for name in ("a.zip", "a.tar"):
+        with pytest.raises(UserError, match="points outside"):
+            read_dataset(tmp_path / name)
+
+
+def test_a_link_out_of_the_folder_is_refused(tmp_path):
+    link = tarfile.TarInfo("images")
+    link.type, link.linkname = tarfile.SYMTYPE, "../../elsewhere"
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        archive.addfile(link)
+    with pytest.raises(UserError, match="outside"):
+        read_dataset(tmp_path / "a.tar")
+
+
+def test_a_url_is_downloaded_once(tmp_path, web):
+    layouts.lspet(tmp_path / "lspet")
+    shutil.make_archive(tmp_path / "lspet", "zip", tmp_path / "lspet")
+    address, downloads = web
+    assert [len(read_dataset(f"http://{address}/lspet.zip").people) for _ in range(2)] == [12, 12]
+    assert downloads == ["/lspet.zip"]
+
+
+def test_a_failed_download_keeps_its_credentials_secret(web):
+    with pytest.raises(UserError, match=r"absent\.zip could not be downloaded") as failure:
+        read_dataset(f"http://me:hunter2@{web[0]}/absent.zip?signature=hunter2")
+    assert "hunter2" not in str(failure.value)

@@ -1,0 +1,152 @@
+import pytest
+import torch
+from torch import nn
+
+from wasp_pose.architectures import ARCHITECTURES
+from wasp_pose.config import ModelSettings
+from wasp_pose.inference.engine import folded
+from wasp_pose.models import backbones
+from wasp_pose.models.card import ModelCard
+from wasp_pose.models.modulation import GaussianModulation, modulated_deconvolution
+from wasp_pose.models.network import PoseNetwork
+from wasp_pose.models.saved import load_network, save_model
+from wasp_pose.models.size import measure
+from wasp_pose.skeleton import HUMAN36M
+
+ABLATIONS = [
+    {"name": "unipose-resnet18", "wasp": "none", "modulation": "none"},
+    {"name": "unipose3d-resnet18", "wasp": "v2", "backbone_stride": 8},
+    {"name": "omnipose-w18", "wasp": "none"},
+    {"name": "omnipose-w18", "wasp": "v1", "modulation": "blur"},
+]
+
+
+def network_for(**settings):
+    torch.manual_seed(0)
+    return PoseNetwork(ModelCard(model=ModelSettings(**settings), skeleton=HUMAN36M))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"name": name} for name in ARCHITECTURES] + ABLATIONS,
+    ids=lambda settings: "-".join(map(str, settings.values())),
+)
+def test_contract(settings, tmp_path):
+    """Shapes, a gradient for every parameter, saving and loading, and folding BatchNorm."""
+    network = network_for(**settings, input_size=(96, 64))
+    crops, model = torch.randint(0, 256, (2, 96, 64, 3), dtype=torch.uint8), network.card.model
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            nn.init.constant_(layer.weight, 0.5)  # timm starts residual branches at zero
+            layer.momentum = 1.0
+
+    output = network(crops, frames=2)
+
+    channels = 17 + 5 * settings["name"].startswith("unipose")
+    assert output.heatmaps.shape == (2, channels, *model.heatmap_size)
+    assert (output.state is not None) == ("lstm" in settings["name"])
+    assert (output.depths is not None) == ("3d" in settings["name"])
+    loss = (output.heatmaps - 1).square().mean()
+    if output.depths is not None:
+        assert output.depths.shape == (2, 17)
+        loss = loss + (output.depths - 1).square().mean()
+    loss.backward()
+    assert [n for n, p in network.named_parameters() if p.grad is None or not p.grad.any()] == []
+
+    save_model(tmp_path, network.card, network.state_dict())
+    loaded = load_network(tmp_path)
+    (tmp_path / "model.safetensors").unlink()
+    with torch.no_grad():
+        expected = network.eval()(crops).heatmaps
+        assert torch.equal(loaded.eval()(crops).heatmaps, expected)
+        difference = folded(loaded)(crops).heatmaps - expected
+    assert difference.norm() < 0.02 * expected.norm()
+
+
+@pytest.mark.parametrize(
+    ("settings", "millions", "gmacs"),
+    [
+        ({"name": "unipose-resnet101"}, 48.07, 31.59),
+        ({"name": "unipose-resnet101", "wasp": "none"}, 44.33, 29.89),
+        ({"name": "unipose-senet154"}, 118.6, 59.6),
+        ({"name": "unipose-hrnet-w32"}, 34.0, 25.1),
+        ({"name": "unipose-hrnet-w48"}, 70.3, 36.2),
+        ({"name": "omnipose-w48"}, 65.83, 21.90),
+        ({"name": "hrnet-w32"}, 28.54, 10.2),
+        ({"name": "hrnet-w48"}, 63.60, 20.9),
+    ],
+)
+def test_sizes_match_the_reference_counts(settings, millions, gmacs):
+    size = measure(ModelSettings(**settings))
+    assert size["parameters"] / 1e6 == pytest.approx(millions, rel=0.02)
+    assert size["gmacs"] == pytest.approx(gmacs, rel=0.02)
+
+
+def test_lite_matches_its_reference_count_less_the_unused_fusions():
+    settings = ModelSettings(name="omnipose-lite")
+    with torch.device("meta"):
+        trunk = backbones.HRNet(settings, pretrained=False).trunk
+    unused = sum(p.numel() for p in trunk.stage4[0].fuse_layers[1:].parameters())
+    assert (measure(settings)["parameters"] + unused) / 1e6 == pytest.approx(11.13, rel=0.02)
+
+
+def test_deep_resnets_dilate_their_last_stage():
+    with torch.device("meta"):
+        trunk = network_for(name="unipose-resnet50").backbone.trunk
+    assert [block.conv2.dilation[0] for block in trunk.layer4] == [2, 4, 8]
+
+
+def test_our_hrnet_computes_what_timms_does():
+    backbone = network_for(name="omnipose-w18", modulation="output").backbone.eval()
+    reference = backbones._timm_trunk("hrnet_w18_small_v2", False, feature_location="").eval()
+    assert not reference.load_state_dict(backbone.trunk.state_dict(), strict=False).unexpected_keys
+    images = torch.randn(1, 3, 64, 64)
+    with torch.no_grad():
+        torch.testing.assert_close(backbone(images)[1], reference(images)[1], rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["omnipose-w18", "unipose-resnet50"])
+def test_pretrained_weights_reach_the_trunk(name, tmp_path, monkeypatch):
+    """From a file with timm's classifier in it, as the hub serves."""
+    import timm
+    from safetensors.torch import save_file
+
+    settings = ModelSettings(name=name)
+    classifier = timm.create_model(settings.architecture.backbone).state_dict()
+    save_file(classifier, tmp_path / "model.safetensors")
+    monkeypatch.setattr(
+        backbones, "imagenet_weights", lambda _: str(tmp_path / "model.safetensors")
+    )
+    trunk = PoseNetwork(ModelCard(model=settings, skeleton=HUMAN36M), True).backbone.trunk
+    shared = [key for key in trunk.state_dict() if key in classifier]
+    assert len(shared) > 300
+    assert all(torch.equal(trunk.state_dict()[key], classifier[key]) for key in shared)
+
+
+def test_modulation_follows_equations_3_and_4():
+    maps = torch.rand(2, 3, 8, 6) * torch.tensor([1.0, 5, 0])[:, None, None]
+    blur = GaussianModulation(3, rescale=False)
+    assert blur.kernel[0, 0, [1, 0, 0], [1, 1, 0]].tolist() == pytest.approx(
+        [0.1196, 0.1131, 0.1070], abs=1e-4
+    )
+    blurred = blur(maps)
+    low, high = blurred.amin((2, 3), True), blurred.amax((2, 3), True)
+    expected = ((blurred - low) / (high - low) * maps.amax((2, 3), True)).nan_to_num()
+    torch.testing.assert_close(GaussianModulation(3, rescale=True)(maps), expected)
+
+
+def test_deconvolution_starts_as_nearest_upsampling():
+    maps, deconvolution = torch.randn(1, 4, 3, 5), modulated_deconvolution(4, 1, False)[0]
+    torch.testing.assert_close(deconvolution(maps), nn.Upsample(scale_factor=2)(maps))
+
+
+def test_the_lstm_runs_frame_by_frame_and_remembers():
+    network = network_for(name="unipose-lstm-resnet18", input_size=(32, 32)).eval()
+    nn.init.normal_(network.lstm.readout.weight)
+    clips = torch.randint(0, 256, (5, 2, 32, 32, 3), dtype=torch.uint8)
+    with torch.no_grad():
+        whole, state = network(clips.flatten(0, 1), frames=5).heatmaps.unflatten(0, (5, 2)), None
+        for frame, expected in zip(clips, whole, strict=True):
+            heatmaps, _, state, _ = network(frame, state=state)
+            torch.testing.assert_close(heatmaps, expected, rtol=1e-4, atol=1e-4)
+        assert not torch.allclose(network(clips[-1]).heatmaps, whole[-1], atol=1e-2)

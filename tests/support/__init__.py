@@ -1,0 +1,74 @@
+"""What several test files share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from wasp_pose.config import RunSettings
+from wasp_pose.data.annotations import Annotations, Images, People
+from wasp_pose.poses import Poses
+from wasp_pose.recipe import assign
+
+REPOSITORY = Path(__file__).parents[2]
+TINY = [
+    "init=random", "model.input_size=[32,32]", "model.backbone_stride=32", "model.wasp_width=16",
+    "model.decoder_width=16", "train.batch_size=8", "train.warmup_steps=0",
+]  # fmt: skip
+
+
+def real_data(name):
+    folder = Path(os.environ.get("WASP_POSE_TEST_DATA", "/nonexistent"), name).resolve()
+    if not folder.is_dir():
+        pytest.skip(f"WASP_POSE_TEST_DATA has no {name}")
+    return folder
+
+
+def run(*command, cwd=None, succeeds=True, timeout=1200, env=None):
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, capture_output=True, text=True, timeout=timeout,
+        env=os.environ | (env or {}),
+    )  # fmt: skip
+    assert (done.returncode == 0) == succeeds, done.stdout[-3000:] + done.stderr[-5000:]
+    return done
+
+
+def wasp(*arguments, **options):
+    return run(sys.executable, "-m", "wasp_pose", *arguments, **options)
+
+
+def write_json(path, value):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(value))
+    return path
+
+
+def tiny_settings(**changes):
+    """A run that takes a moment. `train__lr=1` sets `train.lr`."""
+    values = {}
+    for key, _, value in (text.partition("=") for text in TINY):
+        assign(values, key, value if key == "init" else json.loads(value))
+    for key, value in ({"train__epochs": 2, "train__precision": "fp32"} | changes).items():
+        assign(values, key.replace("__", "."), value)
+    return RunSettings.model_validate(values)
+
+
+def poses_at(skeleton, keypoints, scores=1.0, joints_3d=None):
+    keypoints = np.asarray(keypoints, float)
+    low, high = keypoints.min(axis=1), keypoints.max(axis=1)
+    scores = np.broadcast_to(scores, len(keypoints)).copy()
+    boxes = np.hstack([low, high - low])
+    return Poses(skeleton, keypoints, np.ones(keypoints.shape[:2]), scores, boxes, joints_3d)
+
+
+def labelled(skeleton, metric, keypoints, visibility=2, images=None, split="test", **columns):
+    """Annotations without files; by default one person to an image."""
+    images = np.arange(len(keypoints)) if images is None else np.array(images)
+    count = images.max() + 1
+    table = Images.of(range(count), [f"{n}.jpg" for n in range(count)], [split] * count)
+    people = People.of(images, np.asarray(keypoints, float), visibility, **columns)
+    return Annotations("test", skeleton, metric, table, people)

@@ -1,0 +1,156 @@
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+
+from support import tiny_settings
+from wasp_pose.config import ClusterSettings, TrainSettings
+from wasp_pose.errors import UserError
+from wasp_pose.skeleton import HUMAN36M
+from wasp_pose.training.checkpoint import Checkpoint
+from wasp_pose.training.job import plan_job
+from wasp_pose.training.loop import Trainer
+from wasp_pose.training.losses import geometric_loss, heatmap_loss
+from wasp_pose.training.schedule import learning_rate
+from wasp_pose.training.worker import Worker
+
+CPU = Worker(torch.device("cpu"))
+FAMILIES = [
+    ("unipose-resnet18", "figures"),
+    ("unipose3d-resnet18", "figures3d"),
+    ("unipose-lstm-resnet18", "clips"),
+    ("omnipose-w18", "scenes"),
+]
+
+
+def trainer_for(datasets, worker=CPU, resume=None, **changes):
+    return Trainer(plan_job(tiny_settings(**changes), datasets), datasets, worker, resume)
+
+
+def test_a_model_learns(learnt):
+    assert (
+        json.loads((learnt / "model" / "run.json").read_text())["validation"]["metrics"]["pck"] > 55
+    )
+
+
+@pytest.mark.parametrize(("name", "kind"), FAMILIES)
+def test_every_family_lowers_its_loss(prepared, name, kind):
+    trainer = trainer_for(
+        [prepared(kind)], model__name=name, model__input_size=[64, 64], train__epochs=5,
+        train__validate_every=5, train__precision="auto",
+    )  # fmt: skip
+    history = trainer.run().standing.history
+    assert history[-1]["loss"] < 0.95 * history[0]["loss"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+@pytest.mark.parametrize(("name", "kind"), FAMILIES)
+def test_every_family_lowers_its_loss_on_a_gpu(prepared, name, kind, precision):
+    trainer = trainer_for(
+        [prepared(kind)], Worker(), model__name=name, model__input_size=[64, 64], train__epochs=10,
+        train__precision=precision,
+    )  # fmt: skip
+    history = trainer.run().standing.history
+    assert history[-1]["loss"] < 0.9 * history[0]["loss"]
+
+
+@pytest.mark.parametrize("precision", ["auto", "fp16"])
+def test_resuming_from_any_step_gives_the_same_bits(prepared, tmp_path, precision):
+    changes = {"model__dropout": 0.3, "train__precision": precision, "train__batch_size": 12}
+    worker = replace(
+        CPU,
+        cluster=ClusterSettings(checkpoint_minutes=1e-9),
+        keep=lambda checkpoint: checkpoint.save(tmp_path / str(checkpoint.standing.step)),
+    )
+    whole = trainer_for([prepared()], worker, **changes).run()
+    for step in (1, 2, 3):
+        resumed = trainer_for(
+            [prepared()], resume=Checkpoint.load(tmp_path / str(step)), **changes
+        ).run()
+        assert resumed.standing == whole.standing
+        torch.testing.assert_close(resumed.weights, whole.weights, rtol=0, atol=0)
+        torch.testing.assert_close(resumed.chosen_weights, whole.chosen_weights, rtol=0, atol=0)
+
+
+def test_accumulated_gradients_equal_the_whole_batchs(prepared):
+    def moments(samples_per_pass):
+        worker = replace(CPU, cluster=ClusterSettings(samples_per_pass=samples_per_pass))
+        trainer = trainer_for([prepared()], worker, train__batch_size=24, train__epochs=1)
+        trainer.network.eval()  # BatchNorm's statistics do depend on the pass
+        return [state["exp_avg"] for state in trainer.run().optimiser.values()]
+
+    torch.testing.assert_close(moments(7), moments(None), rtol=1e-3, atol=1e-8)
+
+
+def test_the_best_validation_epoch_is_kept(prepared):
+    epochs = []
+    worker = replace(CPU, keep=lambda c: epochs.append(c.weights["head.readout.weight"].clone()))
+    checkpoint = trainer_for([prepared()], worker, train__epochs=6, train__lr=0.03).run()
+    scores = [row["val_pck"] for row in checkpoint.standing.history]
+    best = max(range(6), key=lambda epoch: (round(scores[epoch], 4), epoch))
+    assert torch.equal(checkpoint.chosen_weights["head.readout.weight"], epochs[best])
+    assert checkpoint.standing.best["instances"] == 21
+
+
+@pytest.mark.parametrize("batch_size", [1, 23, 40])
+def test_any_batch_size_trains(prepared, batch_size):
+    trainer = trainer_for(
+        [prepared()], train__batch_size=batch_size, train__epochs=1, model__input_size=[64, 64]
+    )
+    assert trainer.run().standing.step == -(-24 // batch_size)
+
+
+def test_divergence_stops_with_its_step_and_keeps_nothing_bad(prepared):
+    kept = []
+    with pytest.raises(UserError, match=r"not finite at step \d.*train\.lr"):
+        trainer_for([prepared()], replace(CPU, keep=kept.append), train__lr=1e20).run()
+    assert not kept
+
+
+def test_a_run_is_keyed_by_its_settings_data_and_parent(prepared, saved):
+    plans = [
+        (tiny_settings(), [prepared()]),
+        (tiny_settings(train__lr=0.5), [prepared()]),
+        (tiny_settings(), [prepared("clips")]),
+        (tiny_settings(), [prepared()], saved()),
+    ]
+    assert len({plan_job(*plan).key for plan in plans * 2}) == 4
+
+
+def test_schedules():
+    step = TrainSettings(
+        lr=1e-3, epochs=210, schedule="step", milestones=(170, 200), warmup_steps=0
+    )
+    rates = [learning_rate(step, at, 10) for at in (0, 1699, 1700, 1999, 2000)]
+    assert rates == pytest.approx([1e-3, 1e-3, 1e-4, 1e-4, 1e-5])
+    linear = TrainSettings(lr=1, epochs=10, warmup_steps=3, decay_share=0.5)
+    assert [learning_rate(linear, at, 10) for at in (0, 3, 50, 75, 99)] == pytest.approx(
+        [0.25, 1, 1, 0.5, 0.02]
+    )
+
+
+def test_the_heatmap_loss_is_half_the_masked_squared_error():
+    maps = torch.tensor([2.0, 100.0])[None, :, None, None].expand(1, 2, 4, 4)
+    assert heatmap_loss(maps, torch.zeros(1, 2, 4, 4), torch.tensor([[1.0, 0]])) == 1.0
+
+
+def test_the_geometric_loss_by_hand():
+    """Hips of lengths 1 and 3 have a variance of 1. No other bone is labelled."""
+    joints, known = torch.rand(1, 17, 3), torch.zeros(1, 17, dtype=bool)
+    hips = HUMAN36M.find("pelvis", "left_hip", "right_hip").tolist()
+    joints[0, hips], known[0, hips] = torch.tensor([[0.0, 0, 0], [1, 0, 0], [0, 0, 3]]), True
+    assert geometric_loss(joints, known, HUMAN36M) == pytest.approx(0.5)
+
+
+def test_the_geometric_loss_acts_on_2d_samples_alone(prepared):
+    def first_loss(weight, *kinds):
+        trainer = trainer_for(
+            [prepared(kind) for kind in kinds], model__name="unipose3d-resnet18",
+            train__geometric_weight=weight, train__epochs=1, train__batch_size=48,
+        )  # fmt: skip
+        return trainer.run().standing.history[0]["loss"]
+
+    assert first_loss(1, "figures3d") == first_loss(0, "figures3d")
+    assert first_loss(1, "figures3d", "figures") > first_loss(0, "figures3d", "figures")
