@@ -43,6 +43,18 @@ stages:
     outs:
       - outputs/plans: {cache: false}
 
+  tune:
+    foreach: ${runs}
+    do:
+      desc: Search, if the run has a `tune` section.
+      cmd: wasp-pose stage tune@${key}
+      deps:
+        - outputs/code/tune
+        - outputs/plans/${key}/tune.json
+        - outputs/models/${item.init}
+      outs:
+        - outputs/searches/${key}
+
   train:
     foreach: ${runs}
     do:
@@ -50,6 +62,7 @@ stages:
       deps:
         - outputs/code/train
         - outputs/plans/${key}/train.json
+        - outputs/searches/${key}/best.json
         - outputs/models/${item.init}
       outs:
         - outputs/models/${key}

@@ -2,8 +2,8 @@
 # It downloads nothing. `docs/settings.md` explains each key.
 synthetic:
   figures: {kind: figures, train: 4000, val: 150, test: 400}
-  figures3d: {kind: figures3d, train: 1200, val: 100, test: 300}
-  scenes: {kind: scenes, train: 1000, val: 30, test: 100}
+  figures3d: {kind: figures3d, train: 1500, val: 100, test: 300}
+  scenes: {kind: scenes, train: 600, val: 30, test: 100}
   clips: {kind: clips, train: 300, val: 15, test: 40}
 data:
   figures: outputs/synthetic/figures
@@ -13,6 +13,7 @@ data:
 prepare: {resolution: 96, context: 2.0}
 
 runs:
+  # UniPose+ on one figure a picture.
   single:
     data: [figures]
     init: random
@@ -24,5 +25,54 @@ runs:
       wasp_width: 64
       decoder_width: 48
     augment: {scale: 0.1, rotation: 10}
-    train: {epochs: 4, batch_size: 32, lr: 0.004}
+    train: {epochs: 4, lr: 0.004}
     registry: {name: synthetic-single}
+
+  # UniPose3D, from the 2D model, on batches that mix 3D and 2D samples.
+  depth:
+    data: [figures3d, figures]
+    init: single
+    model:
+      name: unipose3d-resnet18
+      input_size: [64, 64]
+      backbone_stride: 32
+      rates: [1, 2, 3, 4]
+      wasp_width: 64
+      decoder_width: 48
+    augment: {scale: 0.1, rotation: 10}
+    train: {epochs: 3, lr: 0.002, mix: [3, 1]}
+    registry: {name: synthetic-depth}
+
+  # UniPose+LSTM, from the 2D model, on clips with occlusion and blur.
+  video:
+    data: [clips]
+    init: single
+    model:
+      name: unipose-lstm-resnet18
+      input_size: [64, 64]
+      backbone_stride: 32
+      rates: [1, 2, 3, 4]
+      wasp_width: 64
+      decoder_width: 48
+      lstm_hidden: 32
+    augment: {scale: 0.1, rotation: 10}
+    train: {epochs: 2, batch_size: 6, lr: 0.002}
+    registry: {name: synthetic-video}
+
+  # OmniPose on scenes with several figures, after a search for its rates and sigma.
+  multi:
+    data: [scenes]
+    init: random
+    model:
+      name: omnipose-w18
+      input_size: [64, 64]
+      rates: [1, 2, 3, 4]
+    augment: {scale: 0.1, rotation: 10}
+    train: {epochs: 3, batch_size: 16, lr: 0.005, schedule: step, milestones: [2]}
+    tune:
+      trials: 3
+      epochs: 2
+      space:
+        model.rates: [[1, 2, 3, 4], [1, 2, 4, 6]]
+        model.sigma: {low: 0.8, high: 1.6}
+    registry: {name: synthetic-multi}

@@ -17,8 +17,11 @@ class Architecture:
         return self.backbone.startswith("hrnet")
 
 
+PAPER_RATES = {"v1": (6, 12, 18, 24), "v2": (1, 6, 12, 18)}
+PAPER_SIGMA = 3
+
 _UNIPOSE = {
-    "input_size": (368, 368), "wasp": "v1", "rates": (6, 12, 18, 24), "wasp_width": 256,
+    "input_size": (368, 368), "wasp": "v1", "rates": PAPER_RATES["v1"], "wasp_width": 256,
     "decoder_width": 256, "heatmap_stride": 8, "modulation": "output", "dropout": 0.5,
 }  # fmt: skip
 # In neither paper: sized for a laptop. Its deepest map is 8×8, which large rates would overshoot.
@@ -44,7 +47,7 @@ _UNIPOSE_FAMILIES: dict[str, Literal["lstm", "depth"] | None] = {
 
 def _omnipose(backbone: str, width: int, separable: bool = False, **changes: Any) -> Architecture:
     defaults = {
-        "input_size": (256, 256), "wasp": "v2", "rates": (1, 6, 12, 18), "wasp_width": width,
+        "input_size": (256, 256), "wasp": "v2", "rates": PAPER_RATES["v2"], "wasp_width": width,
         "decoder_width": width, "heatmap_stride": 4, "modulation": "full", "dropout": 0.0,
     }  # fmt: skip
     return Architecture(backbone, "omnipose", defaults | changes, separable=separable)

@@ -1,5 +1,7 @@
 """The typed settings of a run. `docs/settings.md` lists them for users."""
 
+import math
+import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -100,6 +102,7 @@ class TrainSettings(Settings):
     decay_share: Annotated[float, Field(gt=0, le=1)] = 0.6  # linear: the end part, falling to 0
     milestones: tuple[PositiveInt, ...] = ()  # step: the epochs after which the rate drops
     gamma: PositiveFloat = 0.1
+    freeze: Literal["none", "stem", "layer1"] = "none"  # the trunk up to here stays as it starts
     peak_weight: NonNegativeFloat = 0.0  # extra loss weight at a target's peak; 0 is plain MSE
     box_weight: NonNegativeFloat = 0.25  # of a box map, against a joint's
     depth_weight: NonNegativeFloat = 0.1
@@ -118,6 +121,40 @@ class RunSettings(Settings):
     model: ModelSettings = Field(default_factory=lambda: ModelSettings.model_validate({}))
     augment: AugmentSettings = AugmentSettings()
     train: TrainSettings = TrainSettings()
+
+    def shortened(self, epochs: int) -> Self:
+        """As a search tries it: the whole schedule in `epochs`, and validated after each."""
+        milestones = tuple(math.ceil(m * epochs / self.train.epochs) for m in self.train.milestones)
+        changes = {"epochs": epochs, "milestones": milestones, "validate_every": 1}
+        return self.model_copy(update={"train": self.train.model_copy(update=changes)})
+
+
+class Range(Settings):
+    low: float
+    high: float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if not (0 if self.log else -math.inf) < self.low < self.high:
+            raise ValueError("needs low < high, and with log also 0 < low")
+        return self
+
+
+class TuneSettings(Settings):
+    """A search. Each key of `space`, such as `model.sigma`, has a list of choices or a range."""
+
+    space: Annotated[
+        dict[str, Annotated[list[Any], Field(min_length=1)] | Range], Field(min_length=1)
+    ] = {
+        "model.rates": [[1, 2, 3, 4], [1, 2, 4, 8], [2, 4, 6, 8], [3, 6, 9, 12]],
+        "model.sigma": Range(low=1, high=3),
+    }
+    trials: PositiveInt = 8
+    epochs: PositiveInt = 4  # of a trial that is never stopped
+    first_check: PositiveInt = 1  # the epoch after which trials are first compared
+    reduction: Annotated[int, Field(ge=2)] = 2  # one in so many goes on, for so many times longer
+    concurrent: PositiveInt = 1  # above 1, a search need not repeat exactly
 
 
 class PrepareSettings(Settings):
@@ -141,9 +178,20 @@ class ClusterSettings(Settings):
     address: str | None = None  # of a Ray cluster; by default one is started on this machine
     workers: PositiveInt | None = None  # by default one for each GPU, or else one
     cpus_per_worker: PositiveInt | None = None  # by default an equal share
-    gpus_per_worker: Literal[0, 1] | None = None  # by default 1 if there are GPUs
+    gpus_per_worker: Annotated[int, Field(ge=0, le=1)] | None = (
+        None  # by default 1 if there are GPUs
+    )
     samples_per_pass: PositiveInt | None = None  # on a worker; gradients accumulate beyond it
     sync_batch_norm: bool = False  # GPUs only
     storage: str | None = None  # a shared folder or s3:// URL for shards and checkpoints
     checkpoint_minutes: PositiveFloat = 10.0
+    wait_minutes: PositiveFloat = 10.0  # for a cluster to find room for the workers
     retries: NonNegativeInt = 3  # after the loss of a worker or a node
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_environment(cls, given: Any) -> Any:
+        """A cluster can describe itself, as WASP_POSE_WORKERS and so on, for every recipe."""
+        variables = {key: os.environ.get(f"WASP_POSE_{key.upper()}") for key in cls.model_fields}
+        known = {key: value for key, value in variables.items() if value}
+        return known | given if isinstance(given, dict) else given

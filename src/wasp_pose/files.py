@@ -53,11 +53,25 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def require_lasting(out: Path) -> None:
+    """Refuse, before the work, an output path where the result would not be found again."""
+    if out.parts[:1] in (("s3:",), ("http:",), ("https:",)):
+        raise UserError(
+            "--out takes a folder. To store results remotely, use `dvc push` or MLflow."
+        )
+    if "working_dir_files" in out.resolve().parts:
+        raise UserError(
+            f"Ray deletes {out.resolve()} when this job ends. Write to an absolute path, or "
+            "start the command with `wasp-pose job --`."
+        )
+
+
 def require_replaceable(folder: Path, own_files: tuple[str, ...]) -> None:
     """Refuse to replace a folder, unless it is empty or all in it matches our own file patterns.
 
     The first pattern is the file that marks the folder as ours.
     """
+    require_lasting(folder)
     if not folder.exists():
         return
     if not folder.is_dir():

@@ -10,6 +10,7 @@ ENTRY_POINTS = {
     "generate": ("data.synthetic.generate",),
     "prepare": ("data.read", "data.prepare"),
     "train": ("training.loop", "training.finish"),
+    "tune": ("training.loop", "training.search", "cluster.tune"),
     "evaluate": ("evaluation.evaluate",),
 }
 IMPORT = re.compile(r"^\s*from wasp_pose\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)

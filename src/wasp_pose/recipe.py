@@ -1,7 +1,7 @@
 """`params.yaml`: a recipe's data sets and runs, and `KEY=VALUE` overrides of them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar, get_args
@@ -16,8 +16,10 @@ from wasp_pose.config import (
     RunSettings,
     Settings,
     SyntheticSettings,
+    TuneSettings,
 )
 from wasp_pose.errors import UserError, suggestion
+from wasp_pose.files import replacing
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 Model = TypeVar("Model", bound=BaseModel)
@@ -30,6 +32,7 @@ class RegistrySettings(Settings):
 
 class Run(RunSettings):
     data: tuple[str, ...] = ()  # the first gives the skeleton, the validation data and the score
+    tune: TuneSettings | None = None
     boxes: str | None = None  # a detector's boxes, to score beside the true ones
     registry: RegistrySettings | None = None
 
@@ -42,7 +45,7 @@ class Recipe(Settings):
     data: dict[Name, str] = {}  # name → folder, archive or URL
     prepare: PrepareSettings = PrepareSettings()
     runs: Annotated[dict[Name, Run], Field(min_length=1)]
-    cluster: ClusterSettings = ClusterSettings()
+    cluster: ClusterSettings = Field(default_factory=ClusterSettings)
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -131,6 +134,21 @@ def assign(values: dict[str, Any], dotted_key: str, value: Any) -> None:
     values[key] = value
 
 
+def changed(settings: RunSettings, changes: Mapping[str, Any], source: str) -> RunSettings:
+    """`settings` with the values of dotted keys replaced."""
+    values = settings.model_dump(mode="json")
+    for key, value in changes.items():
+        assign(values, key, value)
+    return validated(RunSettings, values, source)
+
+
+def write_yaml(path: Path, values: Any) -> None:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.representer.sort_base_mapping_type_on_output = False
+    with replacing(path) as draft:
+        yaml.dump(values, draft)
+
+
 def validated(model: type[Model], values: Any, source: str) -> Model:
     try:
         return model.model_validate(values)
@@ -153,7 +171,7 @@ def _keys_at(model: type[BaseModel], place: list[str]) -> list[str]:
         return [found for argument in get_args(annotation) for found in settings_in(argument)]
 
     parts = iter(place)
-    for part in parts:
+    for part in (part for part in parts if part in model.model_fields):
         annotation = model.model_fields[part].annotation
         if getattr(annotation, "__origin__", None) is dict:
             next(parts, None)  # the name of a run or a data set

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from wasp_pose.cli import evaluate, models, predict, prepare, register, stage, train
+from wasp_pose.cli import evaluate, models, predict, prepare, register, stage, submit, train, tune
 from wasp_pose.errors import UserError
 
 app = typer.Typer(
@@ -17,10 +17,13 @@ app = typer.Typer(
 for command in (
     prepare.prepare,
     train.train,
+    tune.tune,
     evaluate.evaluate,
     register.register,
     predict.predict,
     models.models,
+    submit.submit,
+    submit.job,
     stage.stage,
 ):
     app.command()(command)

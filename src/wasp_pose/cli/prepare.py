@@ -13,10 +13,9 @@ def prepare(
 ) -> None:
     """Cut a data set into shards of person crops, to train on many times."""
     from wasp_pose.console import tell
-    from wasp_pose.data.prepare import prepare
     from wasp_pose.recipe import read_run
-    from wasp_pose.workflows.datasets import read_and_tell
+    from wasp_pose.workflows.datasets import prepare_on, read_and_tell
 
     recipe, _ = read_run(None, None, overrides or [])
-    prepare(read_and_tell(data), out, recipe.prepare)
+    prepare_on(recipe.cluster, read_and_tell(data), out, recipe.prepare)
     tell(f"Saved {out}")

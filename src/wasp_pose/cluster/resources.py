@@ -3,43 +3,61 @@
 from typing import NamedTuple
 
 import ray
+import torch
+from ray.util import placement_group, remove_placement_group
 
 from wasp_pose.config import ClusterSettings, TrainSettings
+from wasp_pose.console import tell
 from wasp_pose.errors import UserError
+from wasp_pose.hardware import best_device
 
 
 class Allocation(NamedTuple):
-    workers: int
+    workers: int  # for each run
     cpus: int  # for each worker
     gpus: int
+    runs: int  # that fit side by side
+
+    def device(self) -> torch.device:
+        return best_device() if self.gpus else torch.device("cpu")
 
 
-def allocate(settings: ClusterSettings, train: TrainSettings, can_grow: bool) -> Allocation:
-    """Fill in what the settings leave open from the nodes that are up.
+def allocate(
+    settings: ClusterSettings, train: TrainSettings, can_grow: bool, runs: int = 1
+) -> Allocation:
+    """Fill in what the settings leave open, for up to `runs` at once, from the nodes that are up.
 
-    A cluster that `can_grow`, by autoscaling or by repair, may be asked for more than it has.
+    A cluster that `can_grow`, by autoscaling or by repair, gets some time to find room.
     """
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    gpu_total = int(sum(node.get("GPU", 0) for node in nodes))
+    gpu_total = int(sum(node.get("GPU", 0) for node in _nodes()))
     gpus = int(gpu_total > 0) if settings.gpus_per_worker is None else settings.gpus_per_worker
-    workers = settings.workers or (min(max(gpu_total, 1), train.batch_size) if gpus else 1)
+    workers = settings.workers or min(max(gpus * gpu_total // runs, 1), train.batch_size)
     require_batch_for(workers, train)
 
-    usable = [node for node in nodes if node.get("GPU", 0) >= gpus and node.get("CPU")]
-
     def room(cpus: int) -> int:
-        return sum(int(min(n["CPU"] // cpus, n["GPU"] if gpus else workers)) for n in usable)
+        fits = (min(n.get("CPU", 0) // cpus, n.get("GPU", 0) if gpus else 2**20) for n in _nodes())
+        return int(sum(fits))
 
-    most = int(max((node["CPU"] for node in usable), default=1))
-    cpus = settings.cpus_per_worker or next(
-        (c for c in range(most, 0, -1) if room(c) >= workers), 1
-    )
-    if room(cpus) < workers and not can_grow:
+    least = settings.cpus_per_worker or 1
+    wanted = f"{workers} worker(s) with {least} CPU and {gpus} GPU each"
+    if room(least) < workers and can_grow:
+        tell(f"Waiting up to {settings.wait_minutes:g} minutes for room for {wanted}.")
+        demand = placement_group([{"CPU": least, "GPU": gpus}] * workers)  # autoscalers see this
+        demand.wait(60 * settings.wait_minutes)
+        remove_placement_group(demand)
+    if room(least) < workers:
         raise UserError(
-            f"This machine has room for {room(cpus)} workers with {cpus} CPU and {gpus} GPU each, "
-            f"not {workers}. Lower cluster.workers, or set cluster.address."
+            f"Ray has no room for {wanted}, only for {room(least)}. Lower cluster.workers, "
+            f"or {'add nodes' if can_grow else 'name a cluster with cluster.address'}."
         )
-    return Allocation(workers, cpus, gpus)
+    runs = min(runs, room(least) // workers)
+    most = int(max(node.get("CPU", 0) for node in _nodes()))
+    fitting = (cpus for cpus in range(most, 0, -1) if room(cpus) >= workers * runs)
+    return Allocation(workers, settings.cpus_per_worker or next(fitting), gpus, runs)
+
+
+def _nodes() -> list[dict[str, float]]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
 def require_batch_for(workers: int, train: TrainSettings) -> None:

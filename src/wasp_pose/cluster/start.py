@@ -23,6 +23,7 @@ ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would copy the project for each worker
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
@@ -44,7 +45,7 @@ def cluster_address(settings: ClusterSettings) -> str | None:
 
 
 @contextmanager
-def connected(settings: ClusterSettings, dashboard: bool = False) -> Iterator[None]:
+def connected(settings: ClusterSettings) -> Iterator[None]:
     address = cluster_address(settings)
     private = {} if address else EMBEDDED | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
     with _environment(ALWAYS | private):
@@ -67,7 +68,7 @@ def connected(settings: ClusterSettings, dashboard: bool = False) -> Iterator[No
                 real_home = {"HOME": str(Path.home())}
                 with _environment({"HOME": home}):
                     ray.init(
-                        "local", num_cpus=core_count(), include_dashboard=dashboard,
+                        "local", num_cpus=core_count(), include_dashboard=False,
                         object_store_memory=OBJECT_STORE_BYTES,
                         runtime_env={"env_vars": WORKERS | real_home}, **quiet,
                     )  # fmt: skip

@@ -1,5 +1,6 @@
 """The folder or S3 prefix through which a driver and its workers share shards and checkpoints."""
 
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from wasp_pose.data.shards import MANIFEST, Prepared
 from wasp_pose.data.sources import cached
 from wasp_pose.errors import UserError
-from wasp_pose.files import read_json, replacing
+from wasp_pose.files import read_json, replacing, write_json
 from wasp_pose.training.checkpoint import CHECKPOINT, Checkpoint
 
 
@@ -73,6 +74,17 @@ class Storage:
         with self._reaching() as filesystem, TemporaryDirectory() as folder:
             filesystem.get_file(f"{self.root}/runs/{key}/{CHECKPOINT}", f"{folder}/{CHECKPOINT}")
             return Checkpoint.load(Path(folder))
+
+    def read(self, name: str, default: Any) -> Any:
+        if not self.exists(name):
+            return default
+        with self._reaching() as filesystem:
+            return json.loads(filesystem.cat_file(f"{self.root}/{name}"))
+
+    def write(self, name: str, value: Any) -> None:
+        with TemporaryDirectory() as folder:
+            write_json(Path(folder, "value"), value)
+            self.put(Path(folder, "value"), name)
 
     def exists(self, name: str) -> bool:
         with self._reaching() as filesystem:

@@ -25,7 +25,6 @@ from wasp_pose.config import ClusterSettings
 from wasp_pose.console import tell
 from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
-from wasp_pose.hardware import best_device
 from wasp_pose.training.checkpoint import Checkpoint
 from wasp_pose.training.job import Job
 from wasp_pose.training.loop import Trainer
@@ -46,11 +45,13 @@ class Site:
     ) -> "Site":
         if local:
             return cls(cluster, storage, tuple(each.folder.resolve() for each in datasets))
+        if not cluster.storage and sum(n["Alive"] for n in ray.nodes()) > 1:
+            raise UserError("With several nodes, set cluster.storage to a shared folder or S3.")
         for each in datasets:
             storage.publish(each)
         return cls(cluster, storage, None)
 
-    def train(self, job: Job, worker: Worker) -> None:
+    def train(self, job: Job, worker: Worker, last_epoch: int | None = None) -> None:
         """This worker's part of the run, from its last checkpoint on."""
 
         def keep(checkpoint: Checkpoint) -> None:
@@ -62,11 +63,20 @@ class Site:
         else:
             datasets = [Prepared(folder) for folder in self.folders]
         resume = self.storage.load_checkpoint(job.key)
-        Trainer(job, datasets, replace(worker, cluster=self.cluster, keep=keep), resume).run()
+        Trainer(job, datasets, replace(worker, cluster=self.cluster, keep=keep), resume).run(
+            last_epoch
+        )
+
+    def last_checkpoint(self, job: Job) -> Checkpoint:
+        if (checkpoint := self.storage.load_checkpoint(job.key)) is None:
+            raise UserError(f"The checkpoint is not in {self.storage.root}. Do all nodes share it?")
+        return checkpoint
 
 
-def train_on_ray(job: Job, site: Site, report: Callable[[Event], None]) -> None:
-    """Train to the end; the last checkpoint is then in the site's storage.
+def train_on_ray(
+    job: Job, site: Site, report: Callable[[Event], None], last_epoch: int | None = None
+) -> None:
+    """Train to the end, or to `last_epoch`; the last checkpoint is then in the site's storage.
 
     The retries are ours and not Ray's, so that a user's mistake is not tried again, and so that
     each attempt fits the nodes that are left.
@@ -76,7 +86,7 @@ def train_on_ray(job: Job, site: Site, report: Callable[[Event], None]) -> None:
         for retries_left in range(site.cluster.retries, -1, -1):
             allocation = allocate(site.cluster, job.settings.train, can_grow=site.folders is None)
             try:
-                return _attempt(job_reference, job.key, site, allocation, events)
+                return _attempt(job_reference, job.key, site, allocation, events, last_epoch)
             except WorkerGroupError as failure:
                 causes = list(failure.worker_failures.values())
                 _raise_if_mistake(causes)
@@ -89,7 +99,7 @@ def _raise_if_mistake(causes: list[Exception]) -> None:
     for cause in causes:
         original = getattr(cause, "_base_exc", cause)  # Ray wraps it to keep the traceback
         if isinstance(original, UserError):
-            raise UserError(str(original)) from None
+            raise type(original)(str(original)) from None
         if isinstance(original, torch.OutOfMemoryError):
             raise UserError(
                 "A worker ran out of GPU memory. Set cluster.samples_per_pass below its share of "
@@ -98,7 +108,12 @@ def _raise_if_mistake(causes: list[Exception]) -> None:
 
 
 def _attempt(
-    job: "ray.ObjectRef[Job]", key: str, site: Site, allocation: Allocation, events: Queue
+    job: "ray.ObjectRef[Job]",
+    key: str,
+    site: Site,
+    allocation: Allocation,
+    events: Queue,
+    last_epoch: int | None,
 ) -> None:
     with TemporaryDirectory(prefix="wasp-pose-") as scratch:
         rendezvous = None if site.folders is None else Path(scratch, "rendezvous").as_uri()
@@ -106,15 +121,15 @@ def _attempt(
         def work() -> None:
             context = ray.train.get_context()
             rank, count = context.get_world_rank(), context.get_world_size()
-            device = torch.device("cpu")
             if allocation.gpus:
                 torch.cuda.set_device(get_device())
-                device = best_device()
             if rendezvous and count > 1:
                 backend = "nccl" if allocation.gpus else "gloo"
                 distributed.init_process_group(backend, rendezvous, rank=rank, world_size=count)
-            worker = Worker(device, allocation.cpus, rank, count, report=events.put_nowait)
-            site.train(ray.get(job), worker)
+            worker = Worker(
+                allocation.device(), allocation.cpus, rank, count, report=events.put_nowait
+            )
+            site.train(ray.get(job), worker, last_epoch)
 
         trainer = DataParallelTrainer(
             work,

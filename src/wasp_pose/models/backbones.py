@@ -84,6 +84,16 @@ class HRNet(nn.Module):
         return low, branches[0]
 
 
+def freeze(backbone: ResNet | HRNet, through: str) -> None:
+    """Stop the trunk's first layers from learning. Their large maps make them the slowest."""
+    for name, layer in backbone.trunk.named_children():
+        if name == "layer1" and through == "stem":
+            return
+        layer.eval().requires_grad_(False)
+        if name == "layer1":
+            return
+
+
 def _make_separable(module: nn.Module) -> None:
     for name, child in module.named_children():
         if isinstance(child, nn.Conv2d):

@@ -48,4 +48,4 @@ def experiment_id(client: MlflowClient) -> str:
     with machine_lock():
         if experiment := client.get_experiment_by_name(name):
             return str(experiment.experiment_id)
-        return client.create_experiment(name, os.environ.get("WASP_POSE_ARTIFACTS"))
+        return client.create_experiment(name, os.environ.get("WASP_POSE_ARTIFACT_ROOT"))

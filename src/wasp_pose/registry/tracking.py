@@ -1,7 +1,7 @@
 """A training run's record in MLflow."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
+from wasp_pose.files import digest
 from wasp_pose.registry.client import experiment_id, mlflow_client
 
 KEY_TAG = "wasp_pose.key"
@@ -27,6 +28,20 @@ class TrackedRun:
         self.client.log_batch(
             self.id, [Metric(key, value, now, step) for key, value in values.items()]
         )
+
+    def log_epoch(self, row: Mapping[str, float]) -> None:
+        self.log_metrics({key: row[key] for key in row if key != "step"}, int(row["step"]))
+
+    def log_child(
+        self, name: str, params: Mapping[str, Any], history: Iterable[Mapping[str, float]]
+    ) -> None:
+        """A finished run nested in this one, unless it is there already."""
+        experiment, key = self.client.get_run(self.id).info.experiment_id, digest([self.id, params])
+        if not self.client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{key}'"):
+            with tracked_run(name, key, {"mlflow.parentRunId": self.id}) as child:
+                child.log_params(params)
+                for row in history:
+                    child.log_epoch(row)
 
     def log_files(self, *paths: Path) -> None:
         for path in paths:

@@ -11,7 +11,7 @@ import numpy as np
 from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
 from wasp_pose.evaluation.run_model import prepared_shots
-from wasp_pose.files import write_json
+from wasp_pose.files import require_lasting, write_json
 from wasp_pose.geometry import heatmap_transform, transform_points, warp, whole_image_boxes
 from wasp_pose.inference.drawing import contact_sheet, draw_poses, save_picture
 from wasp_pose.inference.predictor import PoseModel
@@ -25,6 +25,7 @@ SAMPLE_COUNT, SAMPLE_HEIGHT = 12, 256
 
 def require_model_folder(out: Path) -> None:
     """A run may replace an earlier run's files, and nothing else."""
+    require_lasting(out)
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Name a folder for the model.")
     clashes = [n for n in MODEL_FILES if (out / n).exists()]

@@ -13,6 +13,7 @@ from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
 from wasp_pose.evaluation.result import is_better
 from wasp_pose.hardware import autocast, compute_dtype
+from wasp_pose.models.backbones import freeze
 from wasp_pose.models.network import PoseNetwork
 from wasp_pose.training.batches import Batch, Batches
 from wasp_pose.training.checkpoint import Checkpoint, Standing
@@ -23,6 +24,10 @@ from wasp_pose.training.validation import validate
 from wasp_pose.training.worker import EpochEnded, Started, Stepped, Worker
 
 GPU_STEPS_UNCHECKED = 20  # reading a loss makes the CPU wait for the GPU, so it is done seldom
+
+
+class Diverged(UserError):
+    pass
 
 
 class Trainer:
@@ -46,13 +51,16 @@ class Trainer:
         self.best_weights = start.chosen_weights if start.standing.best else {}
         self.network = PoseNetwork(job.card).to(worker.device)
         self.network.load_state_dict(start.weights)
+        if self.settings.freeze != "none":
+            freeze(self.network.backbone, self.settings.freeze)
         self.model = self._distributed(self.network) if worker.count > 1 else self.network
         self.optimiser = self._optimiser(start)
         self.scaler = torch.amp.GradScaler(worker.device.type, enabled=self.dtype == torch.float16)
         if start.standing.scaler:
             self.scaler.load_state_dict(start.standing.scaler)
 
-    def run(self) -> Checkpoint:
+    def run(self, last_epoch: int | None = None) -> Checkpoint:
+        """Train to the end, or pause after `last_epoch`."""
         worker, standing, per_epoch = self.worker, self.standing, self.batches.steps_per_epoch
         hardware = f"{worker.count} × {worker.device.type}, {str(self.dtype).partition('.')[2]}"
         self._report(Started(standing.step, self.total_steps, hardware))
@@ -61,7 +69,7 @@ class Trainer:
         kept_at = checked_at = time.monotonic()
         seconds, images = 0.0, 0
 
-        steps = range(standing.step, self.total_steps)
+        steps = range(standing.step, (last_epoch or self.settings.epochs) * per_epoch)
         for batch in self.batches.load(steps, worker.device, worker.cores):
             losses.append(self._step(batch))
             standing.step += 1
@@ -127,9 +135,9 @@ class Trainer:
         if not torch.stack(sums).isfinite().all():
             raise self._diverged("weights are", self.standing.step)
 
-    def _diverged(self, what: str, step: int) -> UserError:
+    def _diverged(self, what: str, step: int) -> Diverged:
         remedy = ", or set train.precision=fp32" if self.dtype == torch.float16 else ""
-        return UserError(
+        return Diverged(
             f"The {what} not finite at step {step}. The learning rate is likely too high: lower "
             f"train.lr (now {self.settings.lr:g}){remedy}. The last good checkpoint is kept."
         )

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from wasp_pose.config import PrepareSettings, RunSettings
+from wasp_pose.cluster.start import cluster_address, connected
+from wasp_pose.config import ClusterSettings, PrepareSettings, RunSettings
 from wasp_pose.console import tell
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.data.augment import context_needed
@@ -36,9 +37,22 @@ def sized_for(settings: RunSettings, given: PrepareSettings) -> PrepareSettings:
     return PrepareSettings.model_validate(needed | given.model_dump(exclude_unset=True))
 
 
+def prepare_on(
+    cluster: ClusterSettings, data: Annotations, out: Path, settings: PrepareSettings
+) -> None:
+    """On the cluster if there is one, else on this machine's cores. The result is the same."""
+    if not cluster_address(cluster):
+        prepare(data, out, settings)
+        return
+    with connected(cluster):
+        from wasp_pose.cluster.prepare import map_on_cluster
+
+        prepare(data, out, settings, map_on_cluster)
+
+
 @contextmanager
 def prepared_datasets(
-    sources: Sequence[str | Path], settings: PrepareSettings
+    sources: Sequence[str | Path], settings: PrepareSettings, cluster: ClusterSettings
 ) -> Iterator[list[Prepared]]:
     """Data that is not prepared yet is prepared for as long as it is needed."""
     everything = [read_and_tell(source) for source in sources]
@@ -48,5 +62,5 @@ def prepared_datasets(
         for position, data in enumerate(everything):
             if not is_prepared(data.root):
                 folders[position] = Path(scratch, str(position))
-                prepare(data, folders[position], settings)
+                prepare_on(cluster, data, folders[position], settings)
         yield [Prepared(folder) for folder in folders]

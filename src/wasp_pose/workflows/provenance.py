@@ -1,8 +1,13 @@
-"""Which commit a run came from."""
+"""Which commit and data a run came from."""
 
 import os
 import shutil
 import subprocess
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wasp_pose.data.shards import Prepared
 
 COMMIT_VARIABLE = "WASP_POSE_GIT_COMMIT"  # for jobs and images, which travel without `.git`
 
@@ -16,3 +21,8 @@ def git_commit() -> str | None:
         ["git", "rev-parse", "HEAD"], capture_output=True, text=True, check=False
     )
     return found.stdout.strip() if found.returncode == 0 else None
+
+
+def run_tags(datasets: Iterable["Prepared"]) -> dict[str, str | None]:
+    fingerprints = ",".join(each.fingerprint for each in datasets)
+    return {"mlflow.source.git.commit": git_commit(), "data_fingerprint": fingerprints}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from wasp_pose.api import model_folder
-from wasp_pose.config import FRESH_STARTS
+from wasp_pose.config import FRESH_STARTS, TuneSettings
 from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
 from wasp_pose.models.card import ModelCard
@@ -51,5 +51,14 @@ class Request:
             recipe, name = read_run(None, name, [inherited, *overrides])
         return cls(sources, recipe, recipe.runs[name], folder)
 
-    def datasets(self) -> AbstractContextManager[list[Prepared]]:
-        return prepared_datasets(self.sources, sized_for(self.run, self.recipe.prepare))
+    def datasets(
+        self, search: TuneSettings | None = None
+    ) -> AbstractContextManager[list[Prepared]]:
+        settings = self.recipe.prepare
+        # A search that varies the crop needs more than the run itself does.
+        if not any(
+            key.startswith(("augment.", "model.input_size"))
+            for key in (search.space if search else ())
+        ):
+            settings = sized_for(self.run, settings)
+        return prepared_datasets(self.sources, settings, self.recipe.cluster)

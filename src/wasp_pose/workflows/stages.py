@@ -4,18 +4,22 @@ import csv
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wasp_pose.config import FRESH_STARTS
 from wasp_pose.console import tell
 from wasp_pose.errors import UserError
 from wasp_pose.files import file_digest, read_json, replacing, write_json
 from wasp_pose.fingerprints import ENTRY_POINTS, code_fingerprint
-from wasp_pose.recipe import Recipe
+from wasp_pose.recipe import Recipe, Run, changed
+
+if TYPE_CHECKING:
+    from wasp_pose.data.shards import Prepared
 
 OUTPUTS = Path("outputs")
 CODE, SYNTHETIC, DATA, PLANS = (OUTPUTS / name for name in ("code", "synthetic", "data", "plans"))
 MODELS, CURVES, SCORES, METRICS = (OUTPUTS / n for n in ("models", "curves", "scores", "metrics"))
+SEARCHES = OUTPUTS / "searches"
 
 
 def fingerprint(recipe: Recipe) -> None:
@@ -32,10 +36,9 @@ def generate(recipe: Recipe, name: str) -> None:
 
 
 def prepare(recipe: Recipe, name: str) -> None:
-    from wasp_pose.data.prepare import prepare
-    from wasp_pose.workflows.datasets import read_and_tell
+    from wasp_pose.workflows.datasets import prepare_on, read_and_tell
 
-    prepare(read_and_tell(recipe.data[name]), DATA / name, recipe.prepare)
+    prepare_on(recipe.cluster, read_and_tell(recipe.data[name]), DATA / name, recipe.prepare)
 
 
 def plan(recipe: Recipe) -> None:
@@ -47,23 +50,33 @@ def plan(recipe: Recipe) -> None:
         boxes = run.boxes and file_digest(Path(run.boxes))
         settings = run.training().model_dump(mode="json")
         write_json(PLANS / name / "train.json", {"data": data, "settings": settings})
+        search = run.tune and {
+            "data": data,
+            "settings": run.training().shortened(run.tune.epochs).model_dump(mode="json"),
+            "search": run.tune.model_dump(mode="json"),
+        }
+        write_json(PLANS / name / "tune.json", search)
         write_json(PLANS / name / "evaluate.json", {"data": data[0], "boxes": boxes})
 
 
+def tune(recipe: Recipe, name: str) -> None:
+    """A run without a search chooses nothing, so that every run has the same graph."""
+    run = recipe.runs[name]
+    if run.tune is None:
+        write_json(SEARCHES / name / "best.json", {})
+        return
+    from wasp_pose.workflows.tune import tune
+
+    tune(run.training(), run.tune, _datasets(run), SEARCHES / name, recipe.cluster, _init(run))
+
+
 def train(recipe: Recipe, name: str) -> None:
-    from wasp_pose.data.shards import Prepared
     from wasp_pose.models.card import HISTORY
     from wasp_pose.workflows.train import train
 
-    run = recipe.runs[name]
-    init = None if run.init in FRESH_STARTS else MODELS / run.init
-    train(
-        run.training(),
-        [Prepared(DATA / each) for each in run.data],
-        MODELS / name,
-        recipe.cluster,
-        init,
-    )
+    run, best = recipe.runs[name], SEARCHES / name / "best.json"
+    settings = changed(run.training(), read_json(best), str(best))
+    train(settings, _datasets(run), MODELS / name, recipe.cluster, _init(run))
 
     with (MODELS / name / HISTORY).open() as file:
         history = list(csv.DictReader(file))
@@ -72,6 +85,16 @@ def train(recipe: Recipe, name: str) -> None:
         points = [f"{row['epoch']},{row[column]}\n" for row in history if row[column]]
         with replacing(CURVES / name / f"{curve}.csv") as draft:
             draft.write_text("".join([f"epoch,{column}\n", *points]))
+
+
+def _datasets(run: Run) -> list["Prepared"]:
+    from wasp_pose.data.shards import Prepared
+
+    return [Prepared(DATA / name) for name in run.data]
+
+
+def _init(run: Run) -> Path | None:
+    return None if run.init in FRESH_STARTS else MODELS / run.init
 
 
 def evaluate(recipe: Recipe, name: str) -> None:
@@ -111,6 +134,7 @@ def stages_of(recipe: Recipe) -> dict[str, Callable[[], None]]:
     for stage, names in (
         (generate, recipe.synthetic),
         (prepare, recipe.data),
+        (tune, recipe.runs),
         (train, recipe.runs),
         (evaluate, recipe.runs),
     ):

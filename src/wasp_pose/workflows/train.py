@@ -9,7 +9,6 @@ from wasp_pose.cluster.storage import Storage
 from wasp_pose.config import ClusterSettings, RunSettings
 from wasp_pose.console import tell
 from wasp_pose.data.shards import Prepared
-from wasp_pose.errors import UserError
 from wasp_pose.hardware import best_device
 from wasp_pose.models.card import CARD, HISTORY, RUN_RECORD, SAMPLES
 from wasp_pose.registry.tracking import TrackedRun, tracked_run
@@ -17,15 +16,13 @@ from wasp_pose.training.display import Display
 from wasp_pose.training.finish import require_model_folder, write_model
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.worker import EpochEnded, Event
-from wasp_pose.workflows.provenance import git_commit
+from wasp_pose.workflows.provenance import git_commit, run_tags
 
 LOCAL_STORAGE = ".wasp-pose"
 
 
 def storage_for(cluster: ClusterSettings, out: Path) -> Storage:
     """By default beside `out`, not in it, because DVC deletes a stage's outputs before it runs."""
-    if cluster.storage is None and cluster_address(cluster):
-        raise UserError("On a cluster, set cluster.storage to a shared folder or an s3:// URL.")
     return Storage.at(cluster.storage or out.resolve().parent / LOCAL_STORAGE)
 
 
@@ -44,11 +41,8 @@ def train(
     for note in job.notes:
         tell(note)
 
-    fingerprints = ",".join(each.fingerprint for each in datasets)
-    commit = git_commit()
-    tags = {"mlflow.source.git.commit": commit, "data_fingerprint": fingerprints}
-    with tracked_run(out.resolve().name, job.key, tags) as run:
-        run.log_params(settings.model_dump(mode="json") | {"data_fingerprint": fingerprints})
+    with tracked_run(out.resolve().name, job.key, run_tags(datasets)) as run:
+        run.log_params(settings.model_dump(mode="json"))
         with Display() as display, connected(cluster):
             from wasp_pose.cluster.train import Site, train_on_ray
 
@@ -60,12 +54,8 @@ def train(
             site = Site.set_up(cluster, storage, datasets, local=not cluster_address(cluster))
             train_on_ray(job, site, report)
 
-        checkpoint = storage.load_checkpoint(job.key)
-        if checkpoint is None:
-            raise UserError(
-                f"The workers' checkpoint is not in {storage.root}. Do all nodes share it?"
-            )
-        provenance = {"git_commit": commit, "mlflow_run": run.id}
+        checkpoint = site.last_checkpoint(job)
+        provenance = {"git_commit": git_commit(), "mlflow_run": run.id}
         write_model(out, job, checkpoint, datasets[0], provenance)
         run.log_files(*(out / name for name in (CARD, RUN_RECORD, HISTORY, SAMPLES)))
     storage.remove(f"runs/{job.key}")
@@ -82,6 +72,6 @@ def train(
 
 def _log_epoch(run: TrackedRun, row: dict[str, float]) -> None:
     try:
-        run.log_metrics({key: row[key] for key in row if key != "step"}, int(row["step"]))
+        run.log_epoch(row)
     except Exception as error:  # an outage must not end days of training; history.csv has the curve
         tell(f"MLflow missed epoch {row['epoch']} ({type(error).__name__}).")

@@ -1,0 +1,164 @@
+"""A search on Ray Tune, with Optuna's sampler and ASHA.
+
+A trial trains from one ASHA check to the next and keeps its curve in storage. So a stopped trial
+leaves no workers behind, and a killed search resumes by replaying the curves that it has.
+"""
+
+import json
+import uuid
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import optuna
+import ray
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
+from ray import tune as ray_tune
+from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search.optuna import OptunaSearch
+
+from wasp_pose.cluster.resources import Allocation, allocate
+from wasp_pose.cluster.train import Site, train_on_ray
+from wasp_pose.config import Range, RunSettings, TuneSettings
+from wasp_pose.errors import UserError
+from wasp_pose.files import digest
+from wasp_pose.training.job import Job
+from wasp_pose.training.loop import Diverged
+from wasp_pose.training.search import Choice, Trial, checkpoints_of, first_choices
+from wasp_pose.training.worker import Worker
+
+DIVERGED_MERIT = -1e9
+RANDOM_TRIALS = 5  # before Optuna's model of the scores takes over
+
+
+@dataclass(frozen=True)
+class Search:
+    key: str
+    settings: RunSettings  # of a trial, before its choice
+    tune: TuneSettings
+    site: Site
+
+    def record_of(self, choice: Choice) -> str:
+        return f"searches/{self.key}/{digest(choice)}.json"
+
+    def trial(self, choice: Choice) -> Trial:
+        return Trial(**self.site.storage.read(self.record_of(choice), {"choice": choice}))
+
+    def encode(self, choice: Choice) -> dict[str, Any]:
+        """Optuna's categories must be plain values, so they are JSON text."""
+        is_range = {key: isinstance(values, Range) for key, values in self.tune.space.items()}
+        return {key: value if is_range[key] else json.dumps(value) for key, value in choice.items()}
+
+    def decode(self, config: dict[str, Any]) -> Choice:
+        """Three digits of a range are plenty, and read well in a params.yaml."""
+        return {
+            key: json.loads(f"{config[key]:.3g}" if isinstance(values, Range) else config[key])
+            for key, values in self.tune.space.items()
+        }
+
+
+def search_on_ray(
+    search: Search, plan: Callable[[Choice], Job], finished: Callable[[Trial], None]
+) -> list[Trial]:
+    """`plan` makes a choice's job here on the driver, which has the data and the first weights."""
+    site, tune = search.site, search.tune
+    allocation = allocate(
+        site.cluster, search.settings.train, site.folders is None, tune.concurrent
+    )
+    cluster = site.cluster.model_copy(
+        update={"workers": allocation.workers, "cpus_per_worker": allocation.cpus}
+    )
+    search = replace(search, site=replace(site, cluster=cluster))
+
+    first, started_name = (
+        first_choices(search.settings, tune),
+        f"searches/{search.key}/started.json",
+    )
+    # One trial at a time, the seeded sampler repeats itself. In parallel it must be reminded.
+    earlier = site.storage.read(started_name, []) if allocation.runs > 1 else []
+    started: list[Choice] = []
+    jobs: dict[str, tuple[str, Any]] = {}
+
+    class Sampler(OptunaSearch):
+        def suggest(self, trial_id: str) -> Any:
+            config = super().suggest(trial_id)
+            if isinstance(config, dict):
+                started.append(choice := search.decode(config))
+                site.storage.write(started_name, max(started, earlier, key=len))
+                job = plan(choice)
+                jobs[trial_id] = job.key, ray.put(job)
+                config = config | {"job": jobs[trial_id][1]}
+            return config
+
+    class Progress(ray_tune.Callback):
+        def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+            site.storage.remove(f"runs/{jobs.pop(trial.trial_id)[0]}")
+            finished(search.trial(search.decode(trial.config)))
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    sampler = Sampler(
+        {key: _distribution(values, [c[key] for c in first]) for key, values in tune.space.items()},
+        metric="merit",
+        mode="max",
+        points_to_evaluate=[search.encode(choice) for choice in max(first, earlier, key=len)],
+        sampler=optuna.samplers.TPESampler(
+            n_startup_trials=RANDOM_TRIALS, seed=search.settings.train.seed + len(earlier)
+        ),
+    )
+    asha = ASHAScheduler(
+        "epoch", "merit", "max", tune.epochs, min(tune.first_check, tune.epochs), tune.reduction
+    )
+    # A trial with several workers only waits for them. Were it to hold a CPU, they might not fit.
+    alone = {"CPU": allocation.cpus, "GPU": allocation.gpus}
+    reserved = ray_tune.PlacementGroupFactory(
+        [alone if allocation.workers == 1 else {"memory": 2**20}]
+    )
+
+    def trial(config: dict[str, Any]) -> None:
+        _run_trial(search, allocation, search.decode(config), ray.get(config["job"]))
+
+    with TemporaryDirectory(prefix="wasp-pose-") as scratch:
+        results = ray_tune.Tuner(
+            ray_tune.with_resources(trial, reserved),
+            tune_config=ray_tune.TuneConfig(
+                search_alg=sampler, scheduler=asha, num_samples=tune.trials,
+                max_concurrent_trials=allocation.runs, reuse_actors=True,
+            ),
+            run_config=ray_tune.RunConfig(
+                uuid.uuid4().hex, scratch, verbose=0, callbacks=[Progress()],
+                failure_config=ray_tune.FailureConfig(site.cluster.retries),
+            ),
+        ).fit()  # fmt: skip
+        errors = results.errors
+    for error in errors:
+        cause = getattr(error, "cause", error)
+        raise UserError(str(cause)) if isinstance(cause, UserError) else error
+    if jobs or len(started) < tune.trials:  # Tune answers Ctrl-C by returning what it has
+        raise KeyboardInterrupt
+    return [search.trial(choice) for choice in started]
+
+
+def _distribution(values: list[Any] | Range, always: list[Any]) -> BaseDistribution:
+    if isinstance(values, Range):
+        return FloatDistribution(values.low, values.high, values.log)
+    return CategoricalDistribution(list(dict.fromkeys(map(json.dumps, [*always, *values]))))
+
+
+def _run_trial(search: Search, allocation: Allocation, choice: Choice, job: Job) -> None:
+    site, trial = search.site, search.trial(choice)
+    for epoch in checkpoints_of(search.tune):
+        if len(trial.history) < epoch and not trial.diverged:
+            try:
+                if allocation.workers == 1:
+                    site.train(job, Worker(allocation.device(), allocation.cpus), epoch)
+                else:
+                    train_on_ray(job, site, lambda _: None, epoch)
+                trial.history = site.last_checkpoint(job).standing.history
+            except Diverged:
+                trial.diverged = True
+            site.storage.write(search.record_of(choice), asdict(trial))
+        if len(trial.history) < epoch:
+            ray_tune.report({"epoch": epoch, "merit": DIVERGED_MERIT})
+            return
+        ray_tune.report({"epoch": epoch, "merit": Trial(choice, trial.history[:epoch]).merit})

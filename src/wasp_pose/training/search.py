@@ -1,0 +1,114 @@
+"""What a search tries, and what it found."""
+
+import csv
+import json
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from wasp_pose.architectures import PAPER_RATES, PAPER_SIGMA
+from wasp_pose.config import Range, RunSettings, TuneSettings
+from wasp_pose.errors import UserError
+from wasp_pose.evaluation.result import LOWER_IS_BETTER
+from wasp_pose.files import write_json
+from wasp_pose.recipe import changed
+
+BEST, TABLE, PLOT = "best.json", "trials.csv", "trials.png"
+
+Choice = dict[str, Any]  # dotted key → value
+
+
+@dataclass
+class Trial:
+    choice: Choice
+    history: list[dict[str, float]] = field(default_factory=list)  # a row for each epoch
+    diverged: bool = False
+
+    @property
+    def metric(self) -> str:
+        return next(key for key in self.history[-1] if key.startswith("val_"))
+
+    @property
+    def merit(self) -> float:
+        """The last validation score, signed so that more is better."""
+        sign = -1 if self.metric.removeprefix("val_") in LOWER_IS_BETTER else 1
+        return sign * self.history[-1][self.metric]
+
+
+def first_choices(settings: RunSettings, tune: TuneSettings) -> list[Choice]:
+    """The paper's setting, then the recipe's own. Every choice in the space is checked."""
+    for key, values in tune.space.items():
+        if key.partition(".")[0] not in ("model", "augment", "train") or key in UNSEARCHABLE:
+            raise UserError(f"tune.space cannot search '{key}'. Use model.*, augment.* or train.*.")
+        for value in (values.low, values.high) if isinstance(values, Range) else values:
+            changed(settings, {key: value}, "tune.space")
+    current = settings.model_dump(mode="json")
+    current["model"]["sigma"] = settings.model.target_sigma
+    own = {key: reduce(dict.__getitem__, key.split("."), current) for key in tune.space}
+    rates = PAPER_RATES["v2" if settings.model.wasp == "v2" else "v1"]
+    papers = {"model.rates": list(rates), "model.sigma": PAPER_SIGMA}
+    paper = {key: papers.get(key, value) for key, value in own.items()}
+    return [paper] if paper == own else [paper, own]
+
+
+UNSEARCHABLE = ("model.name", "train.epochs", "train.validate_every")
+
+
+def checkpoints_of(tune: TuneSettings) -> list[int]:
+    """The epochs after which ASHA compares trials, and the last one."""
+    epochs = [tune.first_check]
+    while epochs[-1] < tune.epochs:
+        epochs.append(epochs[-1] * tune.reduction)
+    return [*epochs[:-1], tune.epochs]
+
+
+def best_trial(trials: list[Trial]) -> Trial:
+    """Among those that ran longest, since scores at different epochs do not compare."""
+    sound = [trial for trial in trials if not trial.diverged]
+    if not sound:
+        raise UserError("The loss of every trial became infinite. Lower train.lr.")
+    return max(sound, key=lambda trial: (len(trial.history), trial.merit))
+
+
+def table_of(trials: list[Trial]) -> list[dict[str, Any]]:
+    best = best_trial(trials)
+    return [
+        {
+            "trial": number,
+            **{key: json.dumps(value) for key, value in trial.choice.items()},
+            "epochs": len(trial.history),
+            best.metric: round(trial.history[-1][best.metric], 2) if trial.history else "",
+            "outcome": "best" if trial is best
+            else "diverged" if trial.diverged
+            else "finished" if len(trial.history) == len(best.history)
+            else "stopped",
+        }
+        for number, trial in enumerate(trials, start=1)
+    ]  # fmt: skip
+
+
+def write_results(folder: Path, trials: list[Trial]) -> None:
+    best, rows = best_trial(trials), table_of(trials)
+    write_json(folder / BEST, best.choice)
+    with (folder / TABLE).open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+
+    figure = Figure(figsize=(9, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for number, trial in enumerate(trials, start=1):
+        axes.plot(
+            *([row[key] for row in trial.history] for key in ("epoch", best.metric)),
+            marker="o",
+            linewidth=3 if trial is best else 1,
+            label=f"{number}: {', '.join(map(json.dumps, trial.choice.values()))}",
+        )
+    axes.set(xlabel="epoch", ylabel=best.metric, title="Validation score of each trial")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.legend(loc="outside right upper", title=", ".join(best.choice), fontsize="small")
+    figure.savefig(folder / PLOT, dpi=120)

@@ -1,0 +1,74 @@
+"""A whole search: run on Ray Tune, tracked in MLflow, and saved as a table, a plot and a choice."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from wasp_pose.cluster.start import cluster_address, connected
+from wasp_pose.config import ClusterSettings, RunSettings, TuneSettings
+from wasp_pose.console import tell
+from wasp_pose.data.shards import Prepared
+from wasp_pose.errors import UserError
+from wasp_pose.files import digest, replacing, require_replaceable
+from wasp_pose.hardware import best_device
+from wasp_pose.recipe import changed
+from wasp_pose.registry.tracking import tracked_run
+from wasp_pose.training.job import plan_job
+from wasp_pose.training.search import (
+    BEST,
+    PLOT,
+    TABLE,
+    Trial,
+    best_trial,
+    first_choices,
+    write_results,
+)
+from wasp_pose.workflows.provenance import run_tags
+from wasp_pose.workflows.train import storage_for
+
+BEST_PARAMS = "best.yaml"
+
+
+def tune(
+    settings: RunSettings,
+    search: TuneSettings,
+    datasets: Sequence[Prepared],
+    out: Path,
+    cluster: ClusterSettings,
+    init: Path | None = None,
+) -> list[Trial]:
+    best_device()  # refuses a GPU that this PyTorch cannot drive
+    require_replaceable(out, (BEST, TABLE, PLOT, BEST_PARAMS))
+    if datasets[0].annotations.validation_split is None:
+        raise UserError("A search needs a validation split, and this data is too small for one.")
+    settings, storage = settings.shortened(search.epochs), storage_for(cluster, out)
+    first_choices(settings, search)
+    key = digest([plan_job(settings, datasets, init).key, search.model_dump(mode="json")])
+
+    with (
+        tracked_run(f"tune {out.resolve().name}", key, run_tags(datasets)) as run,
+        connected(cluster),
+    ):
+        from wasp_pose.cluster.train import Site
+        from wasp_pose.cluster.tune import Search, search_on_ray
+
+        def finished(trial: Trial) -> None:
+            name = ", ".join(f"{key}={value}" for key, value in trial.choice.items())
+            outcome = "diverged" if trial.diverged else f"{trial.metric} {abs(trial.merit):.2f}"
+            tell(f"{name}: {outcome} after {len(trial.history)} of {search.epochs} epochs")
+            run.log_child(name, trial.choice, trial.history)
+
+        run.log_params(settings.model_dump(mode="json") | {"tune": search.model_dump(mode="json")})
+        site = Site.set_up(cluster, storage, datasets, local=not cluster_address(cluster))
+        tell(f"Searching with {search.trials} trials")
+        trials = search_on_ray(
+            Search(key, settings, search, site),
+            lambda choice: plan_job(changed(settings, choice, "tune.space"), datasets, init),
+            finished,
+        )
+        with replacing(out) as draft:
+            write_results(draft, trials)
+        best = best_trial(trials)
+        run.log_metrics({best.metric: best.history[-1][best.metric]})
+        run.log_files(*out.iterdir())
+    storage.remove(f"searches/{key}")
+    return trials

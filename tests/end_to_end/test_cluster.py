@@ -1,0 +1,176 @@
+"""A real two-node cluster whose nodes share only S3."""
+
+import json
+import os
+import re
+import sys
+
+import pytest
+
+from support import TINY, run, wasp
+from support.projects import project, small_recipe
+from support.servers import Background, wait_for
+from wasp_pose.data.shards import Prepared
+from wasp_pose.files import file_digest
+
+pytestmark = pytest.mark.slow
+
+
+def on(cluster):
+    return {
+        **cluster.env, "WASP_POSE_ADDRESS": cluster.address, "WASP_POSE_STORAGE": "s3://poses/ray",
+        "WASP_POSE_WORKERS": "2",
+    }  # fmt: skip
+
+
+def test_prepare_on_the_cluster_gives_the_same_shards(cluster, synthetic, prepared, tmp_path):
+    wasp("prepare", synthetic("clips"), "--out", "out", env=on(cluster))
+    assert Prepared(tmp_path / "out").fingerprint == prepared("clips").fingerprint
+
+
+def test_no_failure_changes_a_bit_of_the_weights(cluster, s3, tmp_path):
+    """One run loses a worker, then a node, then its storage, then its driver."""
+    params = small_recipe()
+    params["runs"]["a"] |= {"train": {"epochs": 10, "batch_size": 6}}
+    params["runs"]["a"]["model"] = params["runs"]["a"]["model"] | {"dropout": 0.2}
+    whole, broken = project(tmp_path / "whole", params), project(tmp_path / "broken", params)
+    run("dvc", "repro", "train@a", cwd=whole, env=on(cluster))
+    shards = {path: path.stat().st_mtime_ns for path in cluster.folder.glob("node-*/*/crops-*")}
+    assert len(shards) == 2
+
+    def attempt():
+        return Background(
+            "dvc", "repro", "train@a", cwd=broken, env=on(cluster), log=tmp_path / "log"
+        )
+
+    with attempt() as training:
+        training.await_output("epoch 1 ")
+        cluster.training_workers()[0].kill()
+        training.await_output("epoch 3 ")
+        cluster.tell("remove")
+        cluster.tell("add")
+        training.await_output("epoch 5 ")
+        s3.stop()
+        output = training.finish(succeeds=False)
+    assert output.count("resuming from step") == 2
+    assert "The storage at s3://poses/ray failed" in output
+    assert "Traceback" not in output
+
+    s3.start()
+    with attempt() as training:
+        training.await_output("epoch 7 ")
+    wait_for(lambda: not cluster.training_workers())
+    with attempt() as training:
+        assert int(re.search(r"resuming from step (\d+)", training.finish())[1]) >= 21
+
+    assert (
+        len({file_digest(f / "outputs/models/a/model.safetensors") for f in (whole, broken)}) == 1
+    )
+    assert all(path.stat().st_mtime_ns == time for path, time in shards.items())
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (["cluster.workers=16"], r"train\.batch_size=16 train\.lr=0\.00283"),
+        (["cluster.workers=3", "cluster.wait_minutes=0.02"], "no room for 3 worker"),
+    ],
+)
+def test_too_many_workers_are_refused(cluster, prepared, changes, message):
+    done = wasp(
+        "train", prepared().folder, "--out", "m", *TINY, *changes, env=on(cluster), succeeds=False
+    )
+    assert re.search(message, done.stderr)
+
+
+def test_data_is_read_from_s3(s3, synthetic):
+    for file in (path for path in synthetic().rglob("*") if path.is_file()):
+        s3.client.upload_file(str(file), "poses", f"sets/figures/{file.relative_to(synthetic())}")
+    assert (
+        "train 24" in wasp("prepare", "s3://poses/sets/figures", "--out", "out", env=s3.env).stderr
+    )
+
+
+def submit(cluster, *arguments, **options):
+    token = {"RAY_AUTH_TOKEN": cluster.env["RAY_AUTH_TOKEN"], "LOCAL_SECRET": "hunter2"}
+    return wasp("submit", "--address", cluster.dashboard, *arguments, **{"env": token} | options)
+
+
+def test_a_submitted_recipe_brings_its_code_and_leaves_its_results(cluster, tmp_path):
+    params = small_recipe() | {"cluster": {"storage": "s3://poses/jobs", "workers": 2}}
+    folder = project(tmp_path / "mine", params)
+    done = submit(cluster, "--", "dvc", "repro", cwd=folder)
+    assert "on 2 × cpu" in done.stdout
+    assert "pck" in json.loads((cluster.folder / "jobs/mine/outputs/metrics/a.json").read_text())
+
+
+def test_only_code_travels_and_the_exit_status_returns(cluster, tmp_path):
+    folder = project(tmp_path / "secretive")
+    for name in (".env", "data/photo.jpg", "labels.json", "secrets.yaml"):
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("hunter2")
+    run("dvc", "remote", "add", "store", "s3://poses/dvc", cwd=folder)
+    run("dvc", "remote", "modify", "store", "secret_access_key", "hunter2", cwd=folder)
+    (folder / "look.py").write_text(
+        "import os, sys, wasp_pose\nprint(wasp_pose.__file__, sys.argv, os.environ.get('LOCAL_SECRET'))\nsys.exit(3)"
+    )
+    done = submit(cluster, "--", "python", "look.py", "a b; $(echo c)", cwd=folder, succeeds=False)
+    assert done.returncode == 3
+    assert re.search(r"py_modules_files.*'a b; \$\(echo c\)'\] None", done.stdout)
+    arrived = b"".join(
+        p.read_bytes() for p in (cluster.folder / "jobs/secretive").rglob("*") if p.is_file()
+    )
+    assert b"s3://poses/dvc" in arrived
+    assert b"hunter2" not in arrived
+
+
+def test_a_detached_job_goes_on(cluster):
+    job = submit(cluster, "--detach", "--workspace", "detached", "--", "touch", "done").stdout
+    assert job.startswith("raysubmit_")
+    wait_for((cluster.folder / "jobs/detached/done").exists)
+
+
+def test_a_wrong_token_is_told_plainly(cluster):
+    done = submit(cluster, "--", "true", env={"RAY_AUTH_TOKEN": "wrong"}, succeeds=False)
+    assert "RAY_AUTH_TOKEN" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_plain_ray_job_submit(cluster, prepared, tmp_path):
+    (tmp_path / "upload").mkdir()
+    (tmp_path / "upload" / "note.txt").write_text("")
+    job = "ray", "job", "submit", "--address", cluster.dashboard, "--working-dir", "upload", "--"
+    train = (
+        "wasp-pose",
+        "train",
+        prepared().folder,
+        "init=random",
+        "train.epochs=1",
+        "cluster.storage=s3://poses/plain",
+    )
+    assert (
+        "Ray deletes" in run(*job, *train, "--out", "model", env=cluster.env, succeeds=False).stdout
+    )
+    run(*job, "wasp-pose", "job", "--", *train, "--out", "model", env=cluster.env)
+    assert (cluster.folder / "jobs/default/model/model.json").is_file()
+
+
+def test_a_recipe_runs_under_kubeflows_local_runner(cluster, tmp_path):
+    from support import REPOSITORY
+    from wasp_pose.recipe import write_yaml
+
+    write_yaml(
+        tmp_path / "params.yaml", small_recipe() | {"cluster": {"storage": "s3://poses/kfp"}}
+    )
+    program = f"""
+from pathlib import Path
+from kfp import local
+from pipelines.kubeflow import build_pipeline
+local.init(local.SubprocessRunner(use_venv=False))
+build_pipeline(Path("params.yaml"), "unused")(workspace={str(tmp_path / "w")!r}, ray_address={cluster.dashboard!r})
+"""
+    env = {"PYTHONPATH": os.fspath(REPOSITORY), "RAY_AUTH_TOKEN": cluster.env["RAY_AUTH_TOKEN"]}
+    done = run(sys.executable, "-c", program, env=env)
+    output = done.stdout + done.stderr
+    assert output.count("Submitted raysubmit_") == 3
+    assert "Registered: models:/a/1" in output

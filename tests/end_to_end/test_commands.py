@@ -1,0 +1,201 @@
+"""The commands on one machine, with real Ray and MLflow."""
+
+import contextlib
+import json
+import re
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+from mlflow import MlflowClient
+
+import wasp_pose
+from support import TINY, run, wasp
+from support.servers import Background, program, wait_for
+
+
+def mlflow_in(folder):
+    client = MlflowClient(f"sqlite:///{folder}/mlflow.db", f"sqlite:///{folder}/mlflow.db")
+    return client, client.search_runs([client.get_experiment_by_name("wasp-pose").experiment_id])
+
+
+def listening_addresses(process):
+    addresses = set()
+    with contextlib.suppress(psutil.Error):
+        for member in [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)]:
+            addresses |= {c.laddr.ip for c in member.net_connections() if c.status == "LISTEN"}
+    return addresses
+
+
+def test_train_register_and_load(synthetic, tmp_path):
+    """With two workers, whose every listening socket must be on loopback."""
+    run("git", "init", "--quiet")
+    run(
+        "git",
+        "-c",
+        "user.name=t",
+        "-c",
+        "user.email=t@example.com",
+        "commit",
+        "--allow-empty",
+        "-m",
+        "a",
+    )
+    command = "wasp-pose", "train", synthetic(), synthetic("figures3d"), "--out", "model", *TINY
+    addresses = set()
+    with Background(*command, "train.epochs=2", "cluster.workers=2", log="log") as training:
+        wait_for(
+            lambda: (
+                addresses.update(listening_addresses(training.process))
+                or training.process.poll() is not None
+            )
+        )
+        assert re.search(r"epoch 2  loss 0\.\d+  val_pck .* images/s", training.finish())
+    assert addresses
+    assert addresses <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+
+    record = json.loads((tmp_path / "model" / "run.json").read_text())
+    assert record["validation"]["instances"] == 21
+    client, (tracked,) = mlflow_in(tmp_path)
+    assert tracked.info.status == "FINISHED"
+    assert tracked.data.params["train.batch_size"] == "8"
+    assert (
+        tracked.data.tags["mlflow.source.git.commit"]
+        == run("git", "rev-parse", "HEAD").stdout.strip()
+    )
+    assert len(tracked.data.tags["data_fingerprint"].split(",")) == 2
+    assert len(client.get_metric_history(tracked.info.run_id, "val_pck")) == 2
+    assert "samples.jpg" in [file.path for file in client.list_artifacts(tracked.info.run_id)]
+
+    assert "Registered: models:/pose/1" in wasp("register", "model", "--name", "pose").stdout
+    assert (
+        "Already registered: models:/pose/1" in wasp("register", "model", "--name", "pose").stdout
+    )
+    assert client.get_model_version("pose", "1").run_id == tracked.info.run_id
+    photo = next((synthetic() / "test").iterdir())
+    local, registered = (
+        wasp_pose.load(m).predict(photo) for m in ("model", "models:/pose@challenger")
+    )
+    assert local.as_coco() == registered.as_coco()
+    with pytest.raises(wasp_pose.UserError, match="champion"):
+        wasp_pose.load("models:/pose@champion")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train", "absent", "--out", "m"], "absent does not exist"),
+        (["train", ".", "--out", "m", "train.lrr=1"], "Did you mean 'lr'"),
+        (
+            ["train", ".", "--out", "m", "--model", "unipose-resnet19"],
+            "Did you mean 'unipose-resnet18'",
+        ),
+        (["evaluate", "."], "either --model"),
+        (["register", "absent", "--name", "a"], "has no model.json"),
+        (["stage", "plan"], "params.yaml does not exist"),
+    ],
+)
+def test_mistakes_get_one_message(arguments, message):
+    done = wasp(*arguments, succeeds=False)
+    assert message in done.stderr
+    assert (done.stdout, len(done.stderr.splitlines())) == ("", 1)
+
+
+def test_models_lists_every_architecture():
+    listed = {model["name"]: model for model in json.loads(wasp("models", "--json").stdout)}
+    assert len(listed) == 24
+    assert set(listed["omnipose-lite"]) == {"name", "parameters", "gmacs", "input_size"}
+
+
+@pytest.mark.slow
+def test_divergence_is_told_plainly_and_saves_no_model(prepared, tmp_path):
+    done = wasp(
+        "train", prepared().folder, "--out", "model", *TINY, "train.lr=1e20", succeeds=False
+    )
+    assert "not finite at step" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.slow
+def test_ctrl_c_fails_and_other_settings_never_resume_it(prepared):
+    command = "wasp-pose", "train", prepared().folder, "--out", "model", *TINY
+    with Background(*command, "train.epochs=500", log="log") as training:
+        training.await_output("epoch 2")
+        training.process.send_signal(signal.SIGINT)
+        assert "Traceback" not in training.finish(succeeds=False)
+    assert "resuming" not in run(*command, "train.epochs=1").stderr
+
+
+@pytest.mark.slow
+def test_nothing_outside_is_contacted(prepared, tmp_path):
+    """In a network of its own, so that a fault could reach nobody."""
+    if subprocess.run([program("unshare"), "--net", "true"], check=False).returncode:
+        pytest.skip("may not make a network namespace")
+    script = (
+        'ip link set lo up && strace -f --seccomp-bpf -e trace=connect,sendto,bind -o trace "$@"'
+    )
+    stages = (
+        f'wasp-pose train {prepared().folder} --out m train.epochs=1 "$@" && wasp-pose register m --name m'
+        f" && {sys.executable} -c 'import wasp_pose; wasp_pose.load(\"models:/m/1\")'"
+    )
+    unset = "env", "-u", "MLFLOW_DISABLE_TELEMETRY", "-u", "PYTEST_CURRENT_TEST", "-u", "CI"
+    program("strace")
+    run("unshare", "--net", "sh", "-c", script, "sh", *unset, "sh", "-c", stages, "sh", *TINY)
+    calls = [line for line in (tmp_path / "trace").read_text().splitlines() if "AF_INET" in line]
+    outward = [
+        c
+        for c in calls
+        if "bind(" not in c and ("htons(53)" in c or not re.search(r'127\.0\.0\.1"|"::1"', c))
+    ]
+    assert len(calls) > 20
+    assert outward == []
+
+
+def read_search(folder):
+    return (folder / "trials.csv").read_text(), json.loads((folder / "best.json").read_text())
+
+
+@pytest.mark.slow
+def test_a_search_prunes_repeats_and_resumes(prepared, tmp_path):
+    command = "wasp-pose", "tune", prepared().folder, *TINY, "tune={trials: 6, epochs: 4}"
+    run(*command, "--out", "whole")
+    table, best = read_search(tmp_path / "whole")
+    assert table.splitlines()[1].startswith('1,"[6, 12, 18, 24]",3')
+    assert (table.count("best"), len(table.splitlines())) == (1, 7)
+    assert "stopped" in table
+    _, runs = mlflow_in(tmp_path)
+    assert sum("mlflow.parentRunId" in each.data.tags for each in runs) == 6
+
+    with Background(*command, "--out", "killed", log="log") as search:
+        wait_for(lambda: search.output.count("of 4 epochs") >= 3)
+    records = {path: path.stat().st_mtime_ns for path in tmp_path.glob(".wasp-pose/searches/*/*")}
+    with Background(*command, "--out", "killed", log="log") as search:
+        wait_for(lambda: search.output.count("of 4 epochs") >= 3)
+        assert sum(path.stat().st_mtime_ns == time for path, time in records.items()) >= 3
+        search.finish()
+    assert read_search(tmp_path / "killed") == (table, best)
+    assert len(mlflow_in(tmp_path)[1]) == 14
+
+    wasp(
+        "train",
+        prepared().folder,
+        "--params",
+        "whole/best.yaml",
+        "--out",
+        "model",
+        "train.epochs=1",
+    )
+    model = json.loads((tmp_path / "model" / "model.json").read_text())["model"]
+    assert {"model.rates": model["rates"], "model.sigma": model["sigma"]} == best
+
+
+@pytest.mark.slow
+def test_trials_can_have_all_the_cpus_as_workers_and_can_diverge(prepared, tmp_path):
+    search = "tune={trials: 2, epochs: 1, concurrent: 2, space: {train.lr: [1.0e+20]}}"
+    wasp("tune", prepared().folder, *TINY, search, "cluster.workers=2", "--out", "search")
+    table, best = read_search(tmp_path / "search")
+    assert best == {"train.lr": 0.002}
+    assert len(table.splitlines()) == 3
