@@ -10,7 +10,7 @@ setup: $(READY)
 
 $(READY): pyproject.toml uv.lock
 	test -x .venv/bin/uv || { $(PYTHON) -m venv .venv && .venv/bin/python -m pip install --quiet uv; }
-	.venv/bin/uv sync --frozen --all-extras --inexact --python .venv/bin/python
+	.venv/bin/uv sync --frozen --all-extras --inexact --compile-bytecode --python .venv/bin/python
 	touch $@
 
 repro: $(READY)

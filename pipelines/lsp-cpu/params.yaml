@@ -15,5 +15,10 @@ runs:
       rates: [1, 2, 3, 4]
       sigma: 1.5
     augment: {scale: 0.2, rotation: 20}
-    train: {epochs: 12, batch_size: 16, lr: 0.0015}
+    train:
+      epochs: 13
+      batch_size: 16
+      lr: 0.0025
+      freeze: layer1  # a third more images a second
+      peak_weight: 10
     registry: {name: lsp-cpu}

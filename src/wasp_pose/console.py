@@ -1,4 +1,4 @@
-"""Messages and progress bars. They go to standard error, which leaves standard output to results."""
+"""Messages and progress bars. They go to standard error, and results to standard output."""
 
 from collections.abc import Iterable, Iterator
 from typing import TypeVar

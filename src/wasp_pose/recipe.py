@@ -41,8 +41,8 @@ class Run(RunSettings):
 
 
 class Recipe(Settings):
-    synthetic: dict[Name, SyntheticSettings] = {}
-    data: dict[Name, str] = {}  # name → folder, archive or URL
+    synthetic: dict[Name, SyntheticSettings] = Field(default_factory=dict)
+    data: dict[Name, str] = Field(default_factory=dict)  # name → folder, archive or URL
     prepare: PrepareSettings = PrepareSettings()
     runs: Annotated[dict[Name, Run], Field(min_length=1)]
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)

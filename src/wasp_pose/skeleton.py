@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -85,11 +86,11 @@ class Skeleton:
 
 def chains(*paths: str) -> tuple[tuple[str, str], ...]:
     """The links along paths of joint names, where `*` stands for both sides in turn."""
-    links = []
+    links: list[tuple[str, str]] = []
     for path in paths:
         for side in ("left", "right") if "*" in path else ("",):
             names = path.replace("*", side).split()
-            links += zip(names, names[1:], strict=False)
+            links += pairwise(names)
     return tuple(links)
 
 

@@ -92,9 +92,8 @@ def test_real_mpii_structs_give_the_published_ground_truth(tmp_path):
 
     np.testing.assert_array_equal(people.labelled, truth["jnt_missing"].T == 0)
     expected = truth["pos_gt_src"].transpose(2, 0, 1) - 1
-    np.testing.assert_allclose(
-        people.keypoints[people.labelled], expected[people.labelled], atol=1e-3
-    )
+    compared = people.labelled & (expected != -1).all(axis=-1)  # that file zeroes 13 joints
+    np.testing.assert_allclose(people.keypoints[compared], expected[compared], atol=1e-3)
     diagonals = np.linalg.norm(truth["headboxes_src"][1] - truth["headboxes_src"][0], axis=0)
     np.testing.assert_allclose(people.scales, 0.6 * diagonals)
 

@@ -7,11 +7,12 @@ import sys
 
 import pytest
 
-from support import TINY, run, wasp
+from support import REPOSITORY, TINY, run, wasp
 from support.projects import project, small_recipe
 from support.servers import Background, wait_for
 from wasp_pose.data.shards import Prepared
 from wasp_pose.files import file_digest
+from wasp_pose.recipe import write_yaml
 
 pytestmark = pytest.mark.slow
 
@@ -112,7 +113,9 @@ def test_only_code_travels_and_the_exit_status_returns(cluster, tmp_path):
     run("dvc", "remote", "add", "store", "s3://poses/dvc", cwd=folder)
     run("dvc", "remote", "modify", "store", "secret_access_key", "hunter2", cwd=folder)
     (folder / "look.py").write_text(
-        "import os, sys, wasp_pose\nprint(wasp_pose.__file__, sys.argv, os.environ.get('LOCAL_SECRET'))\nsys.exit(3)"
+        "import os, sys, wasp_pose\n"
+        "print(wasp_pose.__file__, sys.argv, os.environ.get('LOCAL_SECRET'))\n"
+        "sys.exit(3)"
     )
     done = submit(cluster, "--", "python", "look.py", "a b; $(echo c)", cwd=folder, succeeds=False)
     assert done.returncode == 3
@@ -156,9 +159,6 @@ def test_plain_ray_job_submit(cluster, prepared, tmp_path):
 
 
 def test_a_recipe_runs_under_kubeflows_local_runner(cluster, tmp_path):
-    from support import REPOSITORY
-    from wasp_pose.recipe import write_yaml
-
     write_yaml(
         tmp_path / "params.yaml", small_recipe() | {"cluster": {"storage": "s3://poses/kfp"}}
     )
@@ -167,7 +167,8 @@ from pathlib import Path
 from kfp import local
 from pipelines.kubeflow import build_pipeline
 local.init(local.SubprocessRunner(use_venv=False))
-build_pipeline(Path("params.yaml"), "unused")(workspace={str(tmp_path / "w")!r}, ray_address={cluster.dashboard!r})
+pipeline = build_pipeline(Path("params.yaml"), "unused")
+pipeline(workspace={str(tmp_path / "w")!r}, ray_address={cluster.dashboard!r})
 """
     env = {"PYTHONPATH": os.fspath(REPOSITORY), "RAY_AUTH_TOKEN": cluster.env["RAY_AUTH_TOKEN"]}
     done = run(sys.executable, "-c", program, env=env)

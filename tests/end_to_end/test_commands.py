@@ -138,7 +138,8 @@ def test_nothing_outside_is_contacted(prepared, tmp_path):
         'ip link set lo up && strace -f --seccomp-bpf -e trace=connect,sendto,bind -o trace "$@"'
     )
     stages = (
-        f'wasp-pose train {prepared().folder} --out m train.epochs=1 "$@" && wasp-pose register m --name m'
+        f'wasp-pose train {prepared().folder} --out m train.epochs=1 "$@"'
+        " && wasp-pose register m --name m"
         f" && {sys.executable} -c 'import wasp_pose; wasp_pose.load(\"models:/m/1\")'"
     )
     unset = "env", "-u", "MLFLOW_DISABLE_TELEMETRY", "-u", "PYTEST_CURRENT_TEST", "-u", "CI"

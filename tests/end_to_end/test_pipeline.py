@@ -14,6 +14,14 @@ from wasp_pose.data.read import read_dataset
 from wasp_pose.recipe import read_recipe
 
 RECIPES = sorted(path.parent.name for path in REPOSITORY.glob("pipelines/*/params.yaml"))
+WRITERS = {
+    "lsp": lambda root: layouts.lsp(root, 20),
+    "lspet": layouts.lspet,
+    "coco": layouts.coco,
+    "mpii": layouts.mpii,
+    "penn": layouts.penn_action,
+    "h36m": layouts.human36m,
+}
 
 
 def versions(folder):
@@ -107,18 +115,15 @@ def test_a_fresh_clone_pulls_from_s3_and_repeats_nothing(tmp_path, s3):
 def test_every_recipe_runs_when_shrunk_by_overrides(tmp_path, name):
     folder = project(tmp_path) / "pipelines" / name
     recipe = read_recipe(folder / "params.yaml")
-    writers = {"lsp": lambda root: layouts.lsp(root, 20), "lspet": layouts.lspet, "coco": layouts.coco,
-               "mpii": layouts.mpii, "penn": layouts.penn_action, "h36m": layouts.human36m}  # fmt: skip
     for data, source in recipe.data.items():
-        writers[data]((folder / source).resolve())
+        WRITERS[data]((folder / source).resolve())
     overrides = []
     for run_name, settings in recipe.runs.items():
         shrunk = ["model.input_size=[64,64]", "train.epochs=1", "train.batch_size=4"]
         shrunk += ["init=random"] * (settings.init == "imagenet")
         if run_name == "coco":
-            shrunk.append(
-                f"boxes={write_json(tmp_path / 'b.json', [{'image_id': 101, 'bbox': [5, 5, 50, 50]}])}"
-            )
+            boxes = [{"image_id": 101, "bbox": [5, 5, 50, 50]}]
+            shrunk.append(f"boxes={write_json(tmp_path / 'boxes.json', boxes)}")
         overrides += [f"runs.{run_name}.{change}" for change in shrunk]
     override(folder, *overrides)
 

@@ -100,6 +100,7 @@ def test_a_clip_scores_alike_in_any_batches_and_frame_by_frame(saved, synthetic,
         wasp_pose.load(saved("unipose-lstm-resnet18"), "fp32"),
         read_dataset(synthetic("clips")),
     )
+    model.estimator.engine.network.lstm.readout.weight *= 30  # so that memory shows
     clip = [data.root / file for file in data.images.files[data.image_rows("test")][6:12]]
     tracked = [poses.keypoint_scores[0] for poses in model.track(clip)]
     assert not np.allclose(tracked[-1], model.predict(clip[-1]).keypoint_scores[0], atol=1e-3)

@@ -103,14 +103,11 @@ def test_pckh_reproduces_a_published_result(tmp_path):
 def test_ap_is_pycocotools_on_the_original_file(tmp_path):
     root, rng = real_data("coco"), np.random.default_rng(0)
     truth = COCO(root / "annotations" / "person_keypoints_val2017.json")
-    records = [
-        record(
-            person["image_id"],
-            np.reshape(person["keypoints"], (17, 3))[:, :2] + rng.normal(0, 0.05, (17, 2)) * person["area"] ** 0.5,
-            score=rng.random(), category_id=1,
-        )
-        for person in list(truth.anns.values()) * 2
-    ]  # fmt: skip
+    records = []
+    for person in list(truth.anns.values()) * 2:
+        noise = rng.normal(0, 0.05 * person["area"] ** 0.5, (17, 2))
+        joints = np.reshape(person["keypoints"], (17, 3))[:, :2] + noise
+        records.append(record(person["image_id"], joints, score=rng.random(), category_id=1))
     ours = score_file(read_dataset(root), records, tmp_path)
     theirs = COCOeval(truth, truth.loadRes(str(tmp_path / "poses.json")), "keypoints")
     for step in (theirs.evaluate, theirs.accumulate, theirs.summarize):

@@ -97,12 +97,14 @@ def test_deep_resnets_dilate_their_last_stage():
 
 
 def test_our_hrnet_computes_what_timms_does():
-    backbone = network_for(name="omnipose-w18", modulation="output").backbone.eval()
-    reference = backbones._timm_trunk("hrnet_w18_small_v2", False, feature_location="").eval()
+    backbone = network_for(name="omnipose-w18", modulation="output").backbone.double().eval()
+    reference = (
+        backbones._timm_trunk("hrnet_w18_small_v2", False, feature_location="").double().eval()
+    )
     assert not reference.load_state_dict(backbone.trunk.state_dict(), strict=False).unexpected_keys
-    images = torch.randn(1, 3, 64, 64)
+    images = torch.randn(1, 3, 64, 64).double()
     with torch.no_grad():
-        torch.testing.assert_close(backbone(images)[1], reference(images)[1], rtol=1e-3, atol=1e-3)
+        torch.testing.assert_close(backbone(images)[1], reference(images)[1])
 
 
 @pytest.mark.parametrize("name", ["omnipose-w18", "unipose-resnet50"])

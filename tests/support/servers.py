@@ -124,7 +124,7 @@ class S3:
     def start(self):
         self.server = Background(
             program("weed"), "server", f"-dir={self.folder}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
-            "-master.telemetry=false", "-s3", f"-s3.config={self.folder}/s3.json", "-s3.port.iceberg=0",
+            "-master.telemetry=false", "-s3", "-s3.config=s3.json", "-s3.port.iceberg=0",
             "-master.volumeSizeLimitMB=1024", "-volume.max=50", "-volume.minFreeSpace=0",
             *(f"-{name}.port={port}" for name, port in self.ports.items()),
             log=self.folder / "log", cwd=self.folder,

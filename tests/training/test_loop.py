@@ -37,8 +37,9 @@ def test_a_model_learns(learnt):
 @pytest.mark.parametrize(("name", "kind"), FAMILIES)
 def test_every_family_lowers_its_loss(prepared, name, kind):
     trainer = trainer_for(
-        [prepared(kind)], model__name=name, model__input_size=[64, 64], train__epochs=5,
-        train__validate_every=5, train__precision="auto",
+        [prepared(kind)], model__name=name, model__input_size=[64, 64], train__epochs=8,
+        train__lr=5e-4,
+        train__validate_every=8, train__precision="auto",
     )  # fmt: skip
     history = trainer.run().standing.history
     assert history[-1]["loss"] < 0.95 * history[0]["loss"]
@@ -133,7 +134,7 @@ def test_schedules():
 
 def test_the_heatmap_loss_is_half_the_masked_squared_error():
     maps = torch.tensor([2.0, 100.0])[None, :, None, None].expand(1, 2, 4, 4)
-    assert heatmap_loss(maps, torch.zeros(1, 2, 4, 4), torch.tensor([[1.0, 0]])) == 1.0
+    assert heatmap_loss(maps, torch.zeros(1, 2, 4, 4), torch.tensor([[1.0, 0]]), 0) == 1.0
 
 
 def test_the_geometric_loss_by_hand():

@@ -1,4 +1,4 @@
-"""Spreading `prepare` over a cluster. Files travel with their tasks, so nodes need share nothing."""
+"""Spreading `prepare` over a cluster. Files travel with their tasks, so nodes share nothing."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator

@@ -63,7 +63,7 @@ def connected(settings: ClusterSettings) -> Iterator[None]:
             if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
                 raise RuntimeError("Ray was imported too early, and would listen on every address")
             with TemporaryDirectory(prefix="wasp-pose-") as home:
-                # Without this file, Ray asks the Azure, Google and AWS metadata services where it is.
+                # Without this file, Ray asks three clouds' metadata services where it is.
                 Path(home, "ray_bootstrap_config.yaml").write_text("{}")
                 real_home = {"HOME": str(Path.home())}
                 with _environment({"HOME": home}):

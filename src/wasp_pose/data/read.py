@@ -21,8 +21,8 @@ def read_dataset(source: str | Path) -> Annotations:
     if data is None:
         raise UserError(
             f"{path} is not a data set that wasp-pose knows. It reads LSP and LSPET (joints.mat), "
-            "COCO (annotations/person_keypoints_*.json), MPII (the official .mat, or annot/*.json), "
-            "Penn Action (labels/*.mat), Human3.6M (S1/MyPoseFeatures) and its own prepared folders."
+            "COCO (annotations/person_keypoints_*.json), MPII (the official .mat, annot/*.json), "
+            "Penn Action (labels/*.mat), Human3.6M (S1/MyPoseFeatures) and prepared folders."
         )
     if not data.people.labelled.any() and not data.unlabelled:
         raise UserError(f"{path} has no labelled joint. Export it again, with its keypoints.")

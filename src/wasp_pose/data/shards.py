@@ -1,4 +1,4 @@
-"""A prepared data set: its annotations, and a JPEG patch around each person in a few Arrow files."""
+"""A prepared data set: its labels, and a JPEG patch around each person in a few Arrow files."""
 
 from collections.abc import Iterable
 from itertools import count

@@ -25,7 +25,7 @@ def _carve(data: Annotations, split: str) -> Annotations:
     groups = set(images.groups[data.people.images[data.rows("train")]])
     if len(groups) < 2:
         return data
-    draws = {group: _draw(f"{split}/{group}") for group in set(images.groups)}
+    draws = {group: _draw(f"{split} {group}") for group in set(images.groups)}
     # Among a few groups, such as five subjects, the share may hold none or all: take the lowest.
     lowest, highest = (extreme(draws[group] for group in groups) for extreme in (min, max))
     limit = CARVED_SHARE if lowest <= CARVED_SHARE < highest else lowest

@@ -1,6 +1,7 @@
 """Files in COCO's results format: poses going out, and poses or boxes coming in."""
 
 import json
+import math
 import re
 import sys
 from collections import defaultdict
@@ -48,7 +49,7 @@ def record_column(
             column[position] = np.nan
     if len(bad := np.flatnonzero(~np.isfinite(column).all(axis=tuple(range(1, column.ndim))))):
         raise UserError(
-            f"{path}: entry {bad[0] + 1} needs {int(np.prod(shape))} finite number(s) under '{key}'."
+            f"{path}: entry {bad[0] + 1} needs {math.prod(shape)} finite number(s) under '{key}'."
         )
     return column
 

@@ -50,6 +50,6 @@ class DepthRegressor(nn.Module):
         mixed = self.from_context(features.context) + self.from_decoded(features.decoded)
         grid = self.rounds(mixed + self.from_heatmaps(features.heatmaps)).flatten(1)
         with full_precision(grid):
-            # Adam moves every weight by about the same step, so thousands of inputs would overshoot.
+            # Adam moves every weight by a similar step, so thousands of inputs would overshoot.
             depths: Tensor = self.readout(grid.float() / math.sqrt(grid.shape[1]))
         return depths

@@ -22,7 +22,8 @@ class Registered(NamedTuple):
     is_new: bool
 
     def __str__(self) -> str:
-        return f"{'Registered' if self.is_new else 'Already registered'}: models:/{self.name}/{self.version}"
+        outcome = "Registered" if self.is_new else "Already registered"
+        return f"{outcome}: models:/{self.name}/{self.version}"
 
 
 def register(folder: Path, name: str, reported: dict[str, Any] | None = None) -> Registered:

@@ -34,7 +34,7 @@ class Batch(NamedTuple):
 
 
 class SampleOrder:
-    """Endless shuffled passes over pools of samples, each of which fills a fixed part of a batch."""
+    """Endless shuffled passes over pools of samples, each filling a fixed part of a batch."""
 
     def __init__(self, sizes: list[int], mix: Sequence[int] | None, batch: int, seed: int) -> None:
         self.sizes, self.seed = sizes if mix else [sum(sizes)], seed

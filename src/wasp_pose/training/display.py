@@ -40,7 +40,5 @@ class Display:
                 self.score = score or self.score
                 seconds = self.bar.tasks[0].time_remaining
                 left = f"  {seconds // 60:.0f}:{seconds % 60:02.0f} left" if seconds else ""
-                speed = row["images_per_second"]
-                tell(
-                    f"epoch {row['epoch']}  loss {row['loss']:.5f}{score}  {speed:.0f} images/s{left}"
-                )
+                figures = f"loss {row['loss']:.5f}{score}  {row['images_per_second']:.0f} images/s"
+                tell(f"epoch {row['epoch']}  {figures}{left}")

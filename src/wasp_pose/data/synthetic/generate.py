@@ -140,7 +140,8 @@ class _Studio:
         if occluder:
             low, high = occlude(image, rng.choice(drawn.reshape(-1, 2)), occluder * self.side, rng)
             visibility[((drawn > low) & (drawn < high)).all(axis=-1)] = 1
-        visibility[((drawn < 0) | (drawn > np.array(image.shape[1::-1]) - 1)).any(axis=-1)] = 0
+        if kind == "scenes":  # only there does the frame cut figures off
+            visibility[((drawn < 0) | (drawn > np.array(image.shape[1::-1]) - 1)).any(axis=-1)] = 0
         if blur:
             image = motion_blur(image, blur * self.side, rng)
         shrink = 1 / SUPERSAMPLING
