@@ -16,7 +16,7 @@ runs:
       sigma: 1.5
     augment: {scale: 0.2, rotation: 20}
     train:
-      epochs: 13
+      epochs: 12
       batch_size: 16
       lr: 0.0025
       freeze: layer1  # a third more images a second

@@ -22,7 +22,7 @@ from wasp_pose.parallel import core_count
 ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would copy the project for each worker
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
@@ -32,9 +32,17 @@ EMBEDDED = {
     "RAY_AUTH_MODE": "token",
     "GLOO_SOCKET_IFNAME": LOOPBACK,
     "NCCL_SOCKET_IFNAME": LOOPBACK,
+    # On a few cores, each wake-up of Ray's bookkeeping stalls all of PyTorch's threads.
+    "RAY_worker_niceness": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_TRAIN_METRICS_ENABLED": "0",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    "RAY_raylet_report_resources_period_milliseconds": "500",
+    "LOG_NAME_UPDATE_INTERVAL_S": "60",
 }
 # glibc would hand each step's activations back to the system, and fault them in again.
-WORKERS = {"MALLOC_TRIM_THRESHOLD_": str(2**33), "MALLOC_MMAP_THRESHOLD_": str(2**30)}
+WORKERS = {"MALLOC_TRIM_THRESHOLD_": str(2**33), "MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1"}
 OBJECT_STORE_BYTES = 2 * 2**30  # it carries only the first weights
 
 

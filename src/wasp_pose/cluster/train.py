@@ -12,13 +12,12 @@ from tempfile import TemporaryDirectory
 import ray
 import torch
 from ray.train import RunConfig, ScalingConfig, WorkerGroupError
-from ray.train.torch import TorchConfig, get_device
-from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+from ray.train.torch import TorchTrainer, get_device
 from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from torch import distributed
 
-from wasp_pose.cluster.backend import OneMachineConfig
+from wasp_pose.cluster.backend import OneMachineTrainer
 from wasp_pose.cluster.resources import Allocation, allocate
 from wasp_pose.cluster.storage import Storage
 from wasp_pose.config import ClusterSettings
@@ -26,9 +25,10 @@ from wasp_pose.console import tell
 from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
 from wasp_pose.training.checkpoint import Checkpoint
+from wasp_pose.training.events import Event
 from wasp_pose.training.job import Job
 from wasp_pose.training.loop import Trainer
-from wasp_pose.training.worker import Event, Worker
+from wasp_pose.training.worker import Worker
 
 
 @dataclass(frozen=True)
@@ -131,9 +131,8 @@ def _attempt(
             )
             site.train(ray.get(job), worker, last_epoch)
 
-        trainer = DataParallelTrainer(
+        trainer = (OneMachineTrainer if rendezvous else TorchTrainer)(
             work,
-            backend_config=OneMachineConfig() if rendezvous else TorchConfig(),
             scaling_config=ScalingConfig(
                 num_workers=allocation.workers,
                 use_gpu=bool(allocation.gpus),

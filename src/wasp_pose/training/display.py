@@ -6,7 +6,7 @@ from typing import Self
 from rich.progress import TextColumn
 
 from wasp_pose.console import progress_bar, tell
-from wasp_pose.training.worker import EpochEnded, Event, Started, Stepped
+from wasp_pose.training.events import EpochEnded, Event, Started, Stepped
 
 
 class Display:

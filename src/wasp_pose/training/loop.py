@@ -17,13 +17,15 @@ from wasp_pose.models.backbones import freeze
 from wasp_pose.models.network import PoseNetwork
 from wasp_pose.training.batches import Batch, Batches
 from wasp_pose.training.checkpoint import Checkpoint, Standing
+from wasp_pose.training.events import EpochEnded, Event, Started, Stepped
 from wasp_pose.training.job import Job
 from wasp_pose.training.losses import total_loss
 from wasp_pose.training.schedule import learning_rate
 from wasp_pose.training.validation import validate
-from wasp_pose.training.worker import EpochEnded, Started, Stepped, Worker
+from wasp_pose.training.worker import Worker
 
 GPU_STEPS_UNCHECKED = 20  # reading a loss makes the CPU wait for the GPU, so it is done seldom
+SECONDS_BETWEEN_REPORTS = 1
 
 
 class Diverged(UserError):
@@ -66,7 +68,7 @@ class Trainer:
         self._report(Started(standing.step, self.total_steps, hardware))
         check_every = 1 if worker.device.type == "cpu" else GPU_STEPS_UNCHECKED
         losses: list[Tensor] = []
-        kept_at = checked_at = time.monotonic()
+        kept_at = checked_at = reported_at = time.monotonic()
         seconds, images = 0.0, 0
 
         steps = range(standing.step, (last_epoch or self.settings.epochs) * per_epoch)
@@ -84,7 +86,9 @@ class Trainer:
             seconds += time.monotonic() - checked_at
             images += len(losses) * self.settings.batch_size * self.batches.frames
             losses.clear()
-            self._report(Stepped(standing.step, loss, images / seconds))
+            if time.monotonic() - reported_at > SECONDS_BETWEEN_REPORTS:
+                self._report(Stepped(standing.step, loss, images / seconds))
+                reported_at = time.monotonic()
 
             if epoch_ended or any(votes):
                 self._require_finite_weights()
@@ -193,6 +197,6 @@ class Trainer:
             network, broadcast_buffers=False, find_unused_parameters=on_cpu
         )
 
-    def _report(self, event: Started | Stepped | EpochEnded) -> None:
+    def _report(self, event: Event) -> None:
         if self.worker.rank == 0:
             self.worker.report(event)

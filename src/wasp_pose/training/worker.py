@@ -1,8 +1,8 @@
-"""What the loop needs from its surroundings, and what it tells them."""
+"""What the loop needs from its surroundings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import distributed
@@ -11,25 +11,7 @@ from wasp_pose.config import ClusterSettings
 from wasp_pose.hardware import best_device
 from wasp_pose.parallel import core_count
 from wasp_pose.training.checkpoint import Checkpoint
-
-
-class Started(NamedTuple):
-    step: int  # above 0 when the run resumes
-    total_steps: int
-    hardware: str
-
-
-class Stepped(NamedTuple):
-    step: int
-    loss: float
-    images_per_second: float
-
-
-class EpochEnded(NamedTuple):
-    row: dict[str, float]  # epoch, step, loss, lr, images_per_second, and any val_* score
-
-
-Event = Started | Stepped | EpochEnded
+from wasp_pose.training.events import Event
 
 
 def _ignore(_: Any) -> None:

@@ -13,9 +13,9 @@ from wasp_pose.hardware import best_device
 from wasp_pose.models.card import CARD, HISTORY, RUN_RECORD, SAMPLES
 from wasp_pose.registry.tracking import TrackedRun, tracked_run
 from wasp_pose.training.display import Display
+from wasp_pose.training.events import EpochEnded, Event
 from wasp_pose.training.finish import require_model_folder, write_model
 from wasp_pose.training.job import plan_job
-from wasp_pose.training.worker import EpochEnded, Event
 from wasp_pose.workflows.provenance import git_commit, run_tags
 
 LOCAL_STORAGE = ".wasp-pose"
