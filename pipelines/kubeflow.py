@@ -12,10 +12,11 @@ import typer
 from kfp import compiler, dsl, kubernetes
 
 from components import ON_RAY, stage_component
+from wasp_pose.config.recipe import Recipe, read_recipe
 from wasp_pose.errors import UserError
-from wasp_pose.recipe import Recipe, read_recipe
 
 SHARED = "/shared"  # where the manifests in infra/ mount the volume, too
+MLFLOW = "MLFLOW_TRACKING_URI"
 
 
 def upstream_stages(recipe: Recipe) -> dict[str, set[str]]:
@@ -62,8 +63,7 @@ def build_pipeline(params: Path, image: str) -> Any:
             task.after(*(tasks[before] for before in graph[stage]))
             kubernetes.mount_pvc(task, "wasp-pose-shared", SHARED)
             kubernetes.use_secret_as_env(task, "wasp-pose-ray", {"auth_token": "RAY_AUTH_TOKEN"})
-            for variable in ("MLFLOW_TRACKING_URI", "WASP_POSE_STORAGE"):
-                kubernetes.use_config_map_as_env(task, "wasp-pose", {variable: variable})
+            kubernetes.use_config_map_as_env(task, "wasp-pose", {MLFLOW: MLFLOW})
             tasks[stage] = task
 
     return pipeline

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import tiny_settings
-from wasp_pose.config import PrepareSettings, SyntheticSettings
+from wasp_pose.config.data import PrepareSettings, SyntheticSettings
 from wasp_pose.data.prepare import prepare
 from wasp_pose.data.read import read_dataset
 from wasp_pose.data.shards import Prepared

@@ -1,10 +1,10 @@
 import pytest
 
 from support import REPOSITORY
-from wasp_pose.config import ModelSettings
+from wasp_pose.config.recipe import read_recipe, read_run
+from wasp_pose.config.run import ModelSettings
 from wasp_pose.errors import UserError
 from wasp_pose.fingerprints import ENTRY_POINTS, stage_sources
-from wasp_pose.recipe import read_recipe, read_run
 
 RECIPES = [REPOSITORY / "params.yaml", *sorted(REPOSITORY.glob("pipelines/*/params.yaml"))]
 
@@ -48,6 +48,7 @@ def test_an_override_leaves_runs_that_share_an_anchor(tmp_path):
         ("model: {name: omnipose-48}", "Did you mean 'omnipose-w48'"),
         ("model: {name: omnipose-w48, input_size: [368, 368]}", "multiples of 32"),
         ("train: {lr: -1}", "train.lr: .*greater than 0"),
+        ("train: {mix: [100, 1]}", "leaves a data set no sample"),
         ("train: {lr: .nan}", "train.lr"),
         ("train: {lr: 1}\ntrain: {epochs: 2}", "duplicate key"),
         ("train:\n\tlr: 1", "not valid YAML"),
@@ -71,6 +72,7 @@ def test_sigma_follows_the_heatmap(size, sigma):
     [
         ("data.synthetic.render", {"generate"}),
         ("data.readers.mpii", {"prepare"}),
+        ("config.architectures", {"train", "evaluate"}),
         ("training.losses", {"train"}),
         ("heatmaps", {"train", "evaluate"}),
         ("evaluation.submission", {"evaluate"}),

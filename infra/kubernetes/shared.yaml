@@ -9,7 +9,7 @@ data:
   WASP_POSE_STORAGE: s3://YOUR-BUCKET/ray
   WASP_POSE_WORKSPACES: /shared/jobs
   WASP_POSE_GPUS_PER_WORKER: "1"
-  WASP_POSE_WORKERS: "8"
+  WASP_POSE_MAX_WORKERS: "8"
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim

@@ -11,7 +11,7 @@ ENTRY_POINTS = {
     "prepare": ("data.read", "data.prepare"),
     "train": ("training.loop", "training.finish"),
     "tune": ("training.loop", "training.search", "cluster.tune"),
-    "evaluate": ("evaluation.evaluate",),
+    "evaluate": ("evaluation.evaluate", "inference.predictor"),
 }
 IMPORT = re.compile(r"^\s*from wasp_pose\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 

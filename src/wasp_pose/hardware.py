@@ -2,7 +2,7 @@
 
 import torch
 
-from wasp_pose.errors import UserError
+from wasp_pose.errors import UserError, suggestion
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 VOLTA_INSTALL = (
@@ -31,6 +31,8 @@ def require_kernels(capability: tuple[int, int], architectures: list[str]) -> No
 def compute_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
     """bf16 where it is native (emulated, it is slower than fp32), fp16 on other GPUs, else fp32."""
     if precision != "auto":
+        if precision not in DTYPES:
+            raise UserError(f"There is no precision '{precision}'. {suggestion(precision, DTYPES)}")
         return DTYPES[precision]
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)

@@ -1,9 +1,12 @@
 """Work spread over this machine's cores."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 Job = TypeVar("Job")
@@ -11,7 +14,12 @@ Result = TypeVar("Result")
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """A container sees all of its host's cores, but may use only its quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        return min(cores or 1, math.ceil(quota / period))
+    return cores or 1
 
 
 def map_ahead(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:

@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 
 from support import layouts, write_json
-from wasp_pose.config import AugmentSettings, PrepareSettings, SyntheticSettings
+from wasp_pose.config.data import PrepareSettings, SyntheticSettings
+from wasp_pose.config.run import AugmentSettings
 from wasp_pose.data import shards
 from wasp_pose.data.augment import Draws, augmented_transforms, context_needed
 from wasp_pose.data.images import read_image

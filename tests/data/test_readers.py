@@ -6,7 +6,7 @@ import pytest
 from scipy.io import loadmat, savemat
 
 from support import layouts, real_data, write_json
-from wasp_pose.config import PrepareSettings
+from wasp_pose.config.data import PrepareSettings
 from wasp_pose.data.prepare import prepare
 from wasp_pose.data.read import read_dataset
 from wasp_pose.data.shards import Prepared

@@ -10,9 +10,9 @@ import pytest
 from support import REPOSITORY, TINY, run, wasp
 from support.projects import project, small_recipe
 from support.servers import Background, wait_for
+from wasp_pose.config.recipe import write_yaml
 from wasp_pose.data.shards import Prepared
 from wasp_pose.files import file_digest
-from wasp_pose.recipe import write_yaml
 
 pytestmark = pytest.mark.slow
 

@@ -1,7 +1,7 @@
 """`dvc repro`, for real."""
 
 import json
-import shutil
+import re
 
 import numpy as np
 import pytest
@@ -10,8 +10,8 @@ from mlflow import MlflowClient
 from support import REPOSITORY, layouts, run, write_json
 from support.projects import SMALL, commit, override, project, repro, small_recipe
 from wasp_pose import bones
+from wasp_pose.config.recipe import read_recipe
 from wasp_pose.data.read import read_dataset
-from wasp_pose.recipe import read_recipe
 
 RECIPES = sorted(path.parent.name for path in REPOSITORY.glob("pipelines/*/params.yaml"))
 WRITERS = {
@@ -29,6 +29,10 @@ def versions(folder):
     return sorted(
         (version.name, int(version.version)) for version in client.search_model_versions()
     )
+
+
+def smallest_of_its_family(model):
+    return "omnipose-w18" if "omnipose" in model else re.sub("(resnet|hrnet).*", "resnet18", model)
 
 
 def append_comment(path):
@@ -120,6 +124,7 @@ def test_every_recipe_runs_when_shrunk_by_overrides(tmp_path, name):
     overrides = []
     for run_name, settings in recipe.runs.items():
         shrunk = ["model.input_size=[64,64]", "train.epochs=1", "train.batch_size=4"]
+        shrunk.append(f"model.name={smallest_of_its_family(settings.model.name)}")
         shrunk += ["init=random"] * (settings.init == "imagenet")
         if run_name == "coco":
             boxes = [{"image_id": 101, "bbox": [5, 5, 50, 50]}]
@@ -134,11 +139,9 @@ def test_every_recipe_runs_when_shrunk_by_overrides(tmp_path, name):
         assert np.isfinite(list(metrics.values())).all()
         assert len(metrics) == 1 + (run_name == "coco")
         card = json.loads((folder / "outputs" / "models" / run_name / "model.json").read_text())
-        assert card["model"]["name"] == settings.model.name
+        assert card["model"]["name"] == smallest_of_its_family(settings.model.name)
         assert (card["parent"] is not None) == (settings.init in recipe.runs)
     assert len(versions(folder)) == sum(run.registry is not None for run in recipe.runs.values())
-    shutil.rmtree(tmp_path / ".dvc")  # gigabytes of weights
-    shutil.rmtree(tmp_path / "pipelines")
 
 
 @pytest.mark.slow

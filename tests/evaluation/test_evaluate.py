@@ -6,7 +6,7 @@ from scipy.io import loadmat
 
 import wasp_pose
 from support import layouts, tiny_settings, write_json
-from wasp_pose.config import PrepareSettings
+from wasp_pose.config.data import PrepareSettings
 from wasp_pose.data.prepare import prepare
 from wasp_pose.data.read import read_dataset
 from wasp_pose.data.shards import Prepared

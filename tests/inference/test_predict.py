@@ -97,6 +97,17 @@ def test_a_boxes_file_decides_who_is_in_each_image(model, photo, tmp_path):
         find_inputs([tmp_path], write_json(tmp_path / "b.json", boxes[2:]))
 
 
+def test_boxes_for_a_namesake_in_another_folder_are_not_taken(tmp_path):
+    (tmp_path / "0001").mkdir()
+    (tmp_path / "0001" / "1.jpg").touch()
+    names = ["0001/1.jpg", "0002/1.jpg", "cat1.jpg"]
+    boxes = [
+        {"image_id": 1, "file_name": name, "bbox": [n, 0, 9, 9]} for n, name in enumerate(names)
+    ]
+    (found,) = find_inputs([tmp_path / "0001"], write_json(tmp_path / "b.json", boxes))
+    assert found.boxes.tolist() == [[0, 0, 9, 9, 1]]
+
+
 def test_a_broken_file_is_reported_and_the_others_finish(learnt, photo, tmp_path):
     (tmp_path / "in" / "más").mkdir(parents=True)
     for name in ("a b.JPG", "más/a b.JPG", "._a.jpg"):

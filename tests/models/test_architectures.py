@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch import nn
 
-from wasp_pose.architectures import ARCHITECTURES
-from wasp_pose.config import ModelSettings
+from wasp_pose.config.architectures import ARCHITECTURES
+from wasp_pose.config.run import ModelSettings
 from wasp_pose.inference.engine import folded
 from wasp_pose.models import backbones
 from wasp_pose.models.card import ModelCard

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from wasp_pose.config import RunSettings
+from wasp_pose.config.recipe import assign
+from wasp_pose.config.run import RunSettings
 from wasp_pose.data.annotations import Annotations, Images, People
 from wasp_pose.poses import Poses
-from wasp_pose.recipe import assign
 
 REPOSITORY = Path(__file__).parents[2]
 TINY = [

@@ -108,8 +108,9 @@ def mpii(root, count=12):
             person |= {"x1": 10, "y1": 10, "x2": 16, "y2": 18}
             person["annopoints"] = {"point": structs(*reversed(marked))}
         annolist.append({"image": {"name": name}, "annorect": structs({"scale": EMPTY}, person)})
-    annolist.insert(4, {"image": {"name": "040348287.jpg"}, "annorect": EMPTY})  # has no file
-    release = {"annolist": structs(*annolist), "img_train": [1] * (count - 1) + [0, 0]}
+    annolist.insert(4, annolist[0] | {"image": {"name": "040348287.jpg"}})  # has no file
+    annolist.insert(4, {"image": {"name": "nobody.jpg"}, "annorect": EMPTY})
+    release = {"annolist": structs(*annolist), "img_train": [1] * count + [0, 0]}
     (root / "mpii_human_pose_v1_u12_2").mkdir()
     savemat(
         root / "mpii_human_pose_v1_u12_2" / "mpii_human_pose_v1_u12_1.mat", {"RELEASE": release}

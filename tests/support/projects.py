@@ -4,7 +4,7 @@ import re
 import shutil
 
 from support import REPOSITORY, run
-from wasp_pose.recipe import read_recipe, write_yaml
+from wasp_pose.config.recipe import read_recipe, write_yaml
 
 GIT = "git", "-c", "user.name=test", "-c", "user.email=test@example.com"
 SMALL = {

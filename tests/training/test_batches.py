@@ -5,7 +5,8 @@ import torch
 
 from support import layouts, tiny_settings
 from wasp_pose import bones
-from wasp_pose.config import PrepareSettings
+from wasp_pose.config.data import PrepareSettings
+from wasp_pose.config.run import TrainSettings
 from wasp_pose.data.prepare import prepare
 from wasp_pose.data.read import read_dataset
 from wasp_pose.data.shards import Prepared
@@ -51,7 +52,7 @@ def test_workers_share_one_batch(prepared, workers):
 
 
 def test_each_lap_shows_every_sample_once_in_a_new_order():
-    order = SampleOrder([7, 3], None, batch=4, seed=0)
+    order = SampleOrder([7, 3], TrainSettings(batch_size=4))
     first, second = (
         np.concatenate([order.samples(step) for step in range(5)]).reshape(2, 10).tolist()
     )

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from support import tiny_settings
-from wasp_pose.config import ClusterSettings, TrainSettings
+from wasp_pose.config.cluster import ClusterSettings
+from wasp_pose.config.run import TrainSettings
 from wasp_pose.errors import UserError
 from wasp_pose.skeleton import HUMAN36M
 from wasp_pose.training.checkpoint import Checkpoint

@@ -1,7 +1,7 @@
 import pytest
 
 from support import tiny_settings
-from wasp_pose.config import TuneSettings
+from wasp_pose.config.tune import TuneSettings
 from wasp_pose.errors import UserError
 from wasp_pose.training.search import Trial, best_trial, checkpoints_of, first_choices
 

@@ -3,8 +3,8 @@ from wasp_pose.cli.options import AsJson, print_json, print_table
 
 def models(as_json: AsJson = False) -> None:
     """List the architectures, with their measured size and cost for 17 joints."""
-    from wasp_pose.architectures import ARCHITECTURES
-    from wasp_pose.config import ModelSettings
+    from wasp_pose.config.architectures import ARCHITECTURES
+    from wasp_pose.config.run import ModelSettings
     from wasp_pose.console import with_progress
     from wasp_pose.models.size import measure
 

@@ -22,10 +22,9 @@ def predict(
     from wasp_pose.api import load
     from wasp_pose.console import tell
     from wasp_pose.inference.batch import find_inputs, predict_files
-    from wasp_pose.inference.results import results_writer
+    from wasp_pose.inference.results import require_apart, results_writer
 
-    if out is not None and boxes is not None and out.resolve() == boxes.resolve():
-        raise UserError(f"--out would overwrite the boxes in {boxes}. Name another file.")
+    require_apart(out, boxes)
     found, loaded = find_inputs(inputs, boxes), load(model)
     with results_writer(out) as write:
         problems = predict_files(loaded, found, write, draw)

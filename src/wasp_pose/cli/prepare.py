@@ -12,8 +12,8 @@ def prepare(
     overrides: Overrides = None,
 ) -> None:
     """Cut a data set into shards of person crops, to train on many times."""
+    from wasp_pose.config.recipe import read_run
     from wasp_pose.console import tell
-    from wasp_pose.recipe import read_run
     from wasp_pose.workflows.datasets import prepare_on, read_and_tell
 
     recipe, _ = read_run(None, None, overrides or [])

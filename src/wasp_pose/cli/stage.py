@@ -10,7 +10,7 @@ def stage(
     name: Annotated[str, Argument(metavar="STAGE", help="As in dvc.yaml, such as train@lsp.")],
 ) -> None:
     """Run one stage of the recipe in this folder. `dvc repro` calls this."""
-    from wasp_pose.recipe import read_recipe
+    from wasp_pose.config.recipe import read_recipe
     from wasp_pose.workflows.stages import stages_of
 
     recipe = read_recipe(Path("params.yaml"))

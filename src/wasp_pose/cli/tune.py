@@ -16,9 +16,9 @@ def tune(
     run: RunName = None,
 ) -> None:
     """Search dilation rates, sigma or any other settings, on validation data."""
-    from wasp_pose.config import TuneSettings
+    from wasp_pose.config.recipe import changed, write_yaml
+    from wasp_pose.config.tune import TuneSettings
     from wasp_pose.console import tell
-    from wasp_pose.recipe import changed, write_yaml
     from wasp_pose.workflows.request import Request
 
     request = Request.parse(inputs, model, init, params, run)

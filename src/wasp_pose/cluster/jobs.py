@@ -6,13 +6,17 @@ import shlex
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+
+from aiohttp import ClientError
 
 from wasp_pose.cluster.start import ALWAYS, WORKERS
 from wasp_pose.data.sources import public_name
 from wasp_pose.errors import UserError
 from wasp_pose.fingerprints import PACKAGE
+
+BROKEN_CONNECTION = (OSError, RuntimeError, ClientError)
 
 
 class Jobs:
@@ -58,15 +62,16 @@ class Jobs:
             async for text in self.client.tail_job_logs(job):
                 print(text, end="", flush=True)
 
-        asyncio.run(tail())
-        while not (info := self._info(job)).status.is_terminal():  # the stream can end early
-            time.sleep(1)
+        with suppress(*BROKEN_CONNECTION):  # a long stream can drop while the job goes on
+            asyncio.run(tail())
+        try:
+            while not (info := self.client.get_job_info(job)).status.is_terminal():
+                time.sleep(1)
+        except BROKEN_CONNECTION:
+            raise UserError(f"The connection is lost, but {job} goes on: `ray job logs`.") from None
         if info.status == "SUCCEEDED":
             return 0
         if not info.driver_exit_code:  # it never started, or was stopped
             print(info.message, file=sys.stderr)
         status: int = info.driver_exit_code or 1
         return status if status > 0 else 128 - status
-
-    def _info(self, job: str) -> Any:
-        return self.client.get_job_info(job)

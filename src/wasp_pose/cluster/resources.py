@@ -6,7 +6,8 @@ import ray
 import torch
 from ray.util import placement_group, remove_placement_group
 
-from wasp_pose.config import ClusterSettings, TrainSettings
+from wasp_pose.config.cluster import ClusterSettings
+from wasp_pose.config.run import TrainSettings
 from wasp_pose.console import tell
 from wasp_pose.errors import UserError
 from wasp_pose.hardware import best_device
@@ -31,7 +32,8 @@ def allocate(
     """
     gpu_total = int(sum(node.get("GPU", 0) for node in _nodes()))
     gpus = int(gpu_total > 0) if settings.gpus_per_worker is None else settings.gpus_per_worker
-    workers = settings.workers or min(max(gpus * gpu_total // runs, 1), train.batch_size)
+    available = settings.max_workers or gpus * gpu_total
+    workers = settings.workers or min(max(available // runs, 1), train.batch_size)
     require_batch_for(workers, train)
 
     def room(cpus: int) -> int:

@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from wasp_pose.config import ClusterSettings
+from wasp_pose.config.cluster import ClusterSettings
 from wasp_pose.errors import UserError
 from wasp_pose.fingerprints import PACKAGE
 from wasp_pose.parallel import core_count

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import ray
 import torch
-from ray.train import RunConfig, ScalingConfig, WorkerGroupError
+from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError, WorkerGroupError
 from ray.train.torch import TorchTrainer, get_device
 from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -20,12 +21,12 @@ from torch import distributed
 from wasp_pose.cluster.backend import OneMachineTrainer
 from wasp_pose.cluster.resources import Allocation, allocate
 from wasp_pose.cluster.storage import Storage
-from wasp_pose.config import ClusterSettings
+from wasp_pose.config.cluster import ClusterSettings
 from wasp_pose.console import tell
 from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
 from wasp_pose.training.checkpoint import Checkpoint
-from wasp_pose.training.events import Event
+from wasp_pose.training.events import EpochEnded, Event
 from wasp_pose.training.job import Job
 from wasp_pose.training.loop import Trainer
 from wasp_pose.training.worker import Worker
@@ -81,35 +82,47 @@ def train_on_ray(
     The retries are ours and not Ray's, so that a user's mistake is not tried again, and so that
     each attempt fits the nodes that are left.
     """
-    job_reference = ray.put(job)
-    with _relayed(report) as events:
-        for retries_left in range(site.cluster.retries, -1, -1):
+    job_reference, failures, starved_since = ray.put(job), 0, None
+
+    def watch(event: Event) -> None:
+        nonlocal failures, starved_since
+        if isinstance(event, EpochEnded):  # only failures with no progress between them add up
+            failures, starved_since = 0, None
+        report(event)
+
+    with _relayed(watch) as events:
+        while True:
             allocation = allocate(site.cluster, job.settings.train, can_grow=site.folders is None)
             try:
-                return _attempt(job_reference, job.key, site, allocation, events, last_epoch)
+                return _attempt(job_reference, site, allocation, events, last_epoch)
             except WorkerGroupError as failure:
                 causes = list(failure.worker_failures.values())
-                _raise_if_mistake(causes)
-                if not retries_left:
-                    raise
+                for cause in causes:
+                    raise_if_mistake(getattr(cause, "_base_exc", cause))  # Ray wraps it
+                failures += 1
+                if failures > site.cluster.retries:
+                    raise UserError(f"{failure}\nThe same command resumes the run.") from None
                 tell(f"A worker failed ({type(causes[0]).__name__}). Starting the workers again.")
+            except TrainingFailedError as failure:  # they never started: Ray is busy, or shrank
+                starved_since = starved_since or time.monotonic()
+                if time.monotonic() - starved_since > 60 * site.cluster.wait_minutes:
+                    raise UserError(f"{failure}\nThe same command resumes the run.") from None
+                tell(f"Waiting for Ray to free room for {allocation.workers} worker(s).")
 
 
-def _raise_if_mistake(causes: list[Exception]) -> None:
-    for cause in causes:
-        original = getattr(cause, "_base_exc", cause)  # Ray wraps it to keep the traceback
-        if isinstance(original, UserError):
-            raise type(original)(str(original)) from None
-        if isinstance(original, torch.OutOfMemoryError):
-            raise UserError(
-                "A worker ran out of GPU memory. Set cluster.samples_per_pass below its share of "
-                "the batch: gradients then accumulate, and the batch stays as the recipe has it."
-            ) from None
+def raise_if_mistake(error: BaseException) -> None:
+    """Trying again would not help with these."""
+    if isinstance(error, UserError):
+        raise type(error)(str(error)) from None
+    if isinstance(error, torch.OutOfMemoryError):
+        raise UserError(
+            "A worker ran out of GPU memory. Set cluster.samples_per_pass below its share of "
+            "the batch: gradients then accumulate, and the batch stays as the recipe has it."
+        ) from None
 
 
 def _attempt(
     job: "ray.ObjectRef[Job]",
-    key: str,
     site: Site,
     allocation: Allocation,
     events: Queue,
@@ -138,8 +151,12 @@ def _attempt(
                 use_gpu=bool(allocation.gpus),
                 resources_per_worker={"CPU": allocation.cpus},
             ),
-            # Always a new name: Ray would take an old one as a finished run.
-            run_config=RunConfig(uuid.uuid4().hex, f"{site.storage.root}/runs/{key}/ray"),
+            # Checkpoints are in our storage, so Ray's holds nothing that a run could go stale on.
+            run_config=RunConfig(
+                uuid.uuid4().hex,
+                scratch,
+                failure_config=FailureConfig(controller_failure_limit=0),
+            ),
         )
         interrupt = signal.getsignal(signal.SIGINT)
         try:

@@ -5,6 +5,7 @@ leaves no workers behind, and a killed search resumes by replaying the curves th
 """
 
 import json
+import time
 import uuid
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
@@ -19,8 +20,9 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
 from wasp_pose.cluster.resources import Allocation, allocate
-from wasp_pose.cluster.train import Site, train_on_ray
-from wasp_pose.config import Range, RunSettings, TuneSettings
+from wasp_pose.cluster.train import Site, raise_if_mistake, train_on_ray
+from wasp_pose.config.run import RunSettings
+from wasp_pose.config.tune import Range, TuneSettings
 from wasp_pose.errors import UserError
 from wasp_pose.files import digest
 from wasp_pose.training.job import Job
@@ -78,23 +80,24 @@ def search_on_ray(
     # One trial at a time, the seeded sampler repeats itself. In parallel it must be reminded.
     earlier = site.storage.read(started_name, []) if allocation.runs > 1 else []
     started: list[Choice] = []
-    jobs: dict[str, tuple[str, Any]] = {}
+    watch = _Watch(search, finished)
 
     class Sampler(OptunaSearch):
         def suggest(self, trial_id: str) -> Any:
             config = super().suggest(trial_id)
-            if isinstance(config, dict):
-                started.append(choice := search.decode(config))
-                site.storage.write(started_name, max(started, earlier, key=len))
-                job = plan(choice)
-                jobs[trial_id] = job.key, ray.put(job)
-                config = config | {"job": jobs[trial_id][1]}
-            return config
-
-    class Progress(ray_tune.Callback):
-        def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
-            site.storage.remove(f"runs/{jobs.pop(trial.trial_id)[0]}")
-            finished(search.trial(search.decode(trial.config)))
+            if not isinstance(config, dict):
+                return config
+            choice = search.decode(config)
+            if (
+                choice in watch.running.values()
+            ):  # twins would share a checkpoint, so ask again later
+                self.on_trial_complete(trial_id, error=True)
+                return None
+            started.append(choice)
+            site.storage.write(started_name, max(started, earlier, key=len))
+            job = plan(choice)
+            watch.running[trial_id], watch.job_keys[trial_id] = choice, job.key
+            return config | {"job": ray.put(job)}
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = Sampler(
@@ -116,7 +119,14 @@ def search_on_ray(
     )
 
     def trial(config: dict[str, Any]) -> None:
-        _run_trial(search, allocation, search.decode(config), ray.get(config["job"]))
+        try:
+            try:
+                _run_trial(search, allocation, search.decode(config), ray.get(config["job"]))
+            except Exception as error:
+                raise_if_mistake(error)
+                raise
+        except UserError as mistake:  # as a result, so that Tune does not try it again
+            ray_tune.report({"epoch": 0, "merit": DIVERGED_MERIT, "mistake": str(mistake)})
 
     with TemporaryDirectory(prefix="wasp-pose-") as scratch:
         results = ray_tune.Tuner(
@@ -126,17 +136,57 @@ def search_on_ray(
                 max_concurrent_trials=allocation.runs, reuse_actors=True,
             ),
             run_config=ray_tune.RunConfig(
-                uuid.uuid4().hex, scratch, verbose=0, callbacks=[Progress()],
+                uuid.uuid4().hex, scratch, verbose=0, callbacks=[watch], stop=_WhenStuck(watch),
                 failure_config=ray_tune.FailureConfig(site.cluster.retries),
             ),
         ).fit()  # fmt: skip
         errors = results.errors
-    for error in errors:
-        cause = getattr(error, "cause", error)
-        raise UserError(str(cause)) if isinstance(cause, UserError) else error
-    if jobs or len(started) < tune.trials:  # Tune answers Ctrl-C by returning what it has
+    if watch.problem or errors:
+        raise UserError(f"{watch.problem or errors[0]}\nThe same command resumes the search.")
+    if watch.running or len(started) < tune.trials:  # Tune answers Ctrl-C by returning what it has
         raise KeyboardInterrupt
     return [search.trial(choice) for choice in started]
+
+
+class _Watch(ray_tune.Callback):
+    """Tells of finished trials, and notes any problem that should end the search."""
+
+    def __init__(self, search: Search, finished: Callable[[Trial], None]) -> None:
+        self.search, self.finished = search, finished
+        self.running: dict[str, Choice] = {}
+        self.job_keys: dict[str, str] = {}
+        self.problem: str | None = None
+        self.busy_at = time.monotonic()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ray_tune.Callback, ()  # Tune pickles its callbacks, though we never restore them
+
+    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        if any(trial.status == "RUNNING" for trial in trials):
+            self.busy_at = time.monotonic()
+        elif time.monotonic() - self.busy_at > 60 * self.search.site.cluster.wait_minutes:
+            self.problem = "Ray has had no room for a trial for cluster.wait_minutes."
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
+        choice = self.running.pop(trial.trial_id)
+        self.problem = self.problem or trial.last_result.get("mistake")
+        try:
+            if not self.problem:
+                self.finished(self.search.trial(choice))
+                self.search.site.storage.remove(f"runs/{self.job_keys[trial.trial_id]}")
+        except UserError as error:  # raised here, Tune would take it for the trial's own failure
+            self.problem = str(error)
+
+
+@dataclass
+class _WhenStuck(ray_tune.Stopper):
+    watch: _Watch
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return "mistake" in result
+
+    def stop_all(self) -> bool:
+        return self.watch.problem is not None
 
 
 def _distribution(values: list[Any] | Range, always: list[Any]) -> BaseDistribution:

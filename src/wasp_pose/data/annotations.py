@@ -126,12 +126,12 @@ class Annotations:
     @property
     def validation_split(self) -> str | None:
         """The split on which checkpoints, searches and promotions are decided."""
-        name = "holdout" if self.reported_split == "val" else "val"
-        return name if name in self._labelled_splits else None
+        names = ["holdout"] + ["val"] * (self.reported_split != "val")
+        return next((name for name in names if name in self._labelled_splits), None)
 
-    @property
+    @cached_property
     def _labelled_splits(self) -> set[str]:
-        return set(self.splits) - set(self.unlabelled)
+        return set(self.images.splits[self.people.images[self.people.labelled.any(axis=1)]])
 
     def choose_split(self, name: str | None) -> str:
         """The split that a user named; by default the reported one."""

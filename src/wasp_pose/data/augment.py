@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from wasp_pose.config import AugmentSettings
+from wasp_pose.config.run import AugmentSettings
 from wasp_pose.geometry import (
     BOX_PADDING,
     Size,

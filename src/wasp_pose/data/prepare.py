@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from wasp_pose.config import PrepareSettings
+from wasp_pose.config.data import PrepareSettings
 from wasp_pose.console import with_progress
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.data.images import UnreadableImage
@@ -21,8 +21,8 @@ from wasp_pose.geometry import BOX_PADDING, box_centres, cut_region
 from wasp_pose.parallel import map_ahead
 
 JPEG_BLOCK = 16  # on the original's block grid, encoding again loses next to nothing
-TRAINING_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 92]
-SCORING_JPEG = [
+COMPACT_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 92]
+EXACT_JPEG = [
     *(cv2.IMWRITE_JPEG_QUALITY, 98),
     *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
 ]
@@ -72,16 +72,17 @@ def prepare(
 
 def _cut_file(settings: PrepareSettings, data: Annotations) -> list[Cut] | str:
     """A patch for each person of one file, or what is wrong with the file."""
-    # Scored splits keep every pixel, so that they score as the original files do.
-    training = data.images.splits[0] == "train"
+    # Scored pictures keep every pixel, so that they score as the original files do. Video has too
+    # many frames for that.
+    compact = data.images.splits[0] == "train" or data.images.frames[0] >= 0
     cuts = []
     try:
         for image, box in pictures(data):
             side, centre = max(*box[2:], 1), box_centres(box)
             reach = side * settings.context / 2 + 1
-            zoom = settings.resolution / (side * BOX_PADDING) if training else 1
+            zoom = settings.resolution / (side * BOX_PADDING) if compact else 1
             patch, transform = cut_region(image, centre - reach, centre + reach, zoom, JPEG_BLOCK)
-            options = TRAINING_JPEG if training else SCORING_JPEG
+            options = COMPACT_JPEG if compact else EXACT_JPEG
             _, jpeg = cv2.imencode(".jpg", cv2.cvtColor(patch, cv2.COLOR_RGB2BGR), options)
             cuts.append(Cut(image.shape[:2], box, transform, jpeg.tobytes()))
     except UnreadableImage as error:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pyarrow as pa
 
-from wasp_pose.config import PrepareSettings
+from wasp_pose.config.data import PrepareSettings
 from wasp_pose.data.annotations import DESCRIPTION, IMAGES, PEOPLE, Annotations
 from wasp_pose.errors import UserError
 from wasp_pose.files import digest, file_digest, read_versioned, write_json

@@ -17,6 +17,7 @@ from wasp_pose.errors import UserError
 from wasp_pose.files import digest, replacing
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+LABEL_SUFFIXES = (".mat", ".json", ".cdf")
 VERSION_KEYS = ("size", "ETag", "Last-Modified", "Content-MD5", "mtime")
 
 
@@ -121,7 +122,9 @@ def unpack(archives: list[Path], extras: Path | None = None) -> Path:
 
 def _unpack(archive: Path, folder: Path) -> None:
     def admit(member: str, size: int) -> None:
-        _inside(folder, member, str(archive))
+        target = _inside(folder, member, str(archive))
+        if target.is_file() and target.stat().st_size != size and target.suffix in LABEL_SUFFIXES:
+            raise UserError(f"{archive} and another archive both hold {member}. Name one data set.")
         if size > shutil.disk_usage(folder).free:
             raise UserError(f"{archive} does not fit in {cache_folder()}. Set WASP_POSE_CACHE.")
 

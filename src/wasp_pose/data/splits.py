@@ -15,7 +15,7 @@ def complete_splits(data: Annotations) -> Annotations:
     if data.reported_split is None:
         data = _carve(data, "test" if "test" not in data.splits else "val")
     if data.reported_split is not None and data.validation_split is None:
-        data = _carve(data, "holdout" if data.reported_split == "val" else "val")
+        data = _carve(data, "holdout" if "val" in data.splits else "val")
     return data
 
 

@@ -38,7 +38,7 @@ def evaluate_model(
             f"little. Score it on other data, or insist with --split {chosen}."
         )
     if out is not None:
-        require_writable(out, data)
+        require_writable(out, data, boxes)
     elif chosen in data.unlabelled:
         raise UserError(f"The {chosen} split has no public labels. Write a submission: --out FILE.")
 

@@ -9,13 +9,14 @@ from wasp_pose.data.annotations import Annotations
 from wasp_pose.errors import UserError
 from wasp_pose.evaluation.result import Predictions
 from wasp_pose.files import replacing
-from wasp_pose.inference.results import results_writer
+from wasp_pose.inference.results import require_apart, results_writer
 from wasp_pose.poses import rows_by_value
 
 
-def require_writable(path: Path, data: Annotations) -> None:
-    if path.suffix != ".json" and (path.suffix, data.format) != (".mat", "mpii"):
-        raise UserError(f"{path} must end in .json, or for MPII's own format in .mat.")
+def require_writable(path: Path, data: Annotations, boxes: Path | None) -> None:
+    require_apart(path, boxes)
+    if path.suffix != ".json" and (path.suffix, data.format, boxes) != (".mat", "mpii", None):
+        raise UserError(f"{path} must end in .json; or in .mat, for MPII with its own boxes.")
 
 
 def write_predictions(path: Path, data: Annotations, split: str, predictions: Predictions) -> None:

@@ -46,7 +46,7 @@ def find_inputs(sources: Sequence[Path], boxes_file: Path | None = None) -> list
         return inputs
 
     records, boxes = read_boxes(boxes_file)
-    positions = locate(records, [each.image_id for each in inputs], names)
+    positions = locate(records, [each.image_id for each in inputs], [p.as_posix() for p in paths])
     if (
         len(records) and (positions < 0).all()
     ):  # a file may well cover more images than are asked for

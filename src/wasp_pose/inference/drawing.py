@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from wasp_pose.data.images import SUFFIXES
 from wasp_pose.files import replacing
 from wasp_pose.poses import Poses
 
@@ -50,4 +51,6 @@ def contact_sheet(tiles: list[np.ndarray], columns: int = 4) -> np.ndarray:
 
 def save_picture(path: Path, image: np.ndarray) -> None:
     with replacing(path) as draft:
-        Image.fromarray(image).save(draft, quality=92)
+        Image.fromarray(image).save(
+            draft, None if path.suffix.lower() in SUFFIXES else "JPEG", quality=92
+        )

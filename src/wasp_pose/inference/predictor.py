@@ -1,6 +1,7 @@
 """The Python interface to a trained model."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Self, TypeVar
@@ -75,14 +76,8 @@ class PoseModel:
 
 
 def _checked(boxes: ArrayLike) -> np.ndarray:
-    rows = np.atleast_2d(np.asarray(boxes, float)) if np.size(boxes) else np.zeros((0, 4))
-    if (
-        rows.ndim != 2
-        or rows.shape[1] not in (4, 5)
-        or not np.isfinite(rows).all()
-        or (rows[:, 2:4] < 0).any()
-    ):
-        raise UserError(
-            "Each box must be left, top, width and height in pixels, and perhaps a score."
-        )
-    return rows
+    with suppress(TypeError, ValueError):
+        rows = np.atleast_2d(np.asarray(boxes, float)) if np.size(boxes) else np.zeros((0, 4))
+        if rows.shape[1:] in ((4,), (5,)) and np.isfinite(rows).all() and (rows[:, 2:4] >= 0).all():
+            return rows
+    raise UserError("Each box must be left, top, width and height in pixels, and perhaps a score.")

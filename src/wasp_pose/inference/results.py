@@ -57,20 +57,28 @@ def record_column(
 def locate(records: list[Record], ids: Sequence[Any], files: Sequence[str]) -> np.ndarray:
     """Each record's position among the images, by its `file_name` or else its id; -1 if unknown."""
     by_id = {str(image_id): position for position, image_id in enumerate(ids)}
-    by_name: dict[str, list[int]] = defaultdict(list)
-    if any("file_name" in record for record in records):
+    by_path = {file: position for position, file in enumerate(files)}
+    by_ending: dict[str, list[int]] = defaultdict(list)
+    if any(record.get("file_name") for record in records):
         for position, file in enumerate(files):
-            parts = file.split("/")
-            for start in range(len(parts)):  # either path may have more folders than the other
-                by_name["/".join(parts[start:])].append(position)
+            for ending in _endings(file):
+                by_ending[ending].append(position)
 
     def position_of(record: Record) -> int:
-        parts = str(record.get("file_name", "")).replace("\\", "/").split("/")
-        endings = ("/".join(parts[start:]) for start in range(len(parts)))
-        found = next((by_name[ending] for ending in endings if ending in by_name), [])
-        return found[0] if len(found) == 1 else by_id.get(str(record.get("image_id")), -1)
+        with_id = by_id.get(str(record.get("image_id")), -1)
+        if not record.get("file_name"):
+            return with_id
+        # Either path may have more folders in front than the other.
+        name = str(record["file_name"]).replace("\\", "/")
+        found = by_ending.get(name) or [by_path[end] for end in _endings(name) if end in by_path]
+        return found[0] if len(found) == 1 else with_id if with_id in found else -1
 
     return np.array([position_of(record) for record in records], int)
+
+
+def _endings(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 def read_boxes(path: Path, category_id: Any = 1) -> tuple[list[Record], np.ndarray]:
@@ -92,6 +100,11 @@ def unknown_images(path: Path, records: list[Record], unknown: np.ndarray, place
         f"{path} has {len(set(map(str, names))):,} unknown image ids (first: {names[0]}), "
         f"which are not in {place}. Use the file that was made for these images."
     )
+
+
+def require_apart(out: Path | None, boxes: Path | None) -> None:
+    if out is not None and boxes is not None and out.resolve() == boxes.resolve():
+        raise UserError(f"--out would overwrite the boxes in {boxes}. Name another file.")
 
 
 @contextmanager

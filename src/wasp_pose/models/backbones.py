@@ -6,7 +6,7 @@ import timm
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from torch import Tensor, nn
 
-from wasp_pose.config import ModelSettings
+from wasp_pose.config.run import ModelSettings
 from wasp_pose.errors import UserError
 from wasp_pose.models.layers import separable
 from wasp_pose.models.modulation import modulated_deconvolution
@@ -60,6 +60,7 @@ class HRNet(nn.Module):
 
     def __init__(self, settings: ModelSettings, pretrained: bool) -> None:
         super().__init__()
+        pretrained = pretrained and not settings.architecture.separable  # no weights would fit
         trunk = _timm_trunk(settings.architecture.backbone, pretrained, feature_location="")
         last = trunk.stage4[-1]
         last.fuse_layers = last.fuse_layers[:1]  # the other rows feed only the classifier

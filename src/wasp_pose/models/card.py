@@ -5,7 +5,8 @@ from typing import Self
 
 from pydantic import ValidationError
 
-from wasp_pose.config import ModelSettings, Settings
+from wasp_pose.config.base import Settings
+from wasp_pose.config.run import ModelSettings
 from wasp_pose.errors import UserError
 from wasp_pose.files import read_versioned
 from wasp_pose.skeleton import Skeleton

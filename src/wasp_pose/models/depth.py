@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor, nn
 
-from wasp_pose.config import ModelSettings
+from wasp_pose.config.run import ModelSettings
 from wasp_pose.models.layers import Features, full_precision
 
 ROUNDS = 4

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from wasp_pose.config import ModelSettings
+from wasp_pose.config.run import ModelSettings
 from wasp_pose.models.layers import Features, Readout, conv_bn_relu, resize
 from wasp_pose.models.wasp import build_wasp
 

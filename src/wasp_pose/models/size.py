@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from wasp_pose.config import ModelSettings
+from wasp_pose.config.run import ModelSettings
 from wasp_pose.models.card import ModelCard
 from wasp_pose.models.network import PoseNetwork
 from wasp_pose.skeleton import HUMAN36M

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from wasp_pose.config import ModelSettings
+from wasp_pose.config.run import ModelSettings
 from wasp_pose.models.layers import Readout
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wasp_pose.config import ModelSettings
+from wasp_pose.config.run import ModelSettings
 from wasp_pose.models.layers import conv_bn_relu, separable
 
 

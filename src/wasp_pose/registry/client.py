@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import gettempdir
 
+from boto3.exceptions import Boto3Error
+from botocore.exceptions import BotoCoreError, ClientError
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
@@ -38,7 +40,7 @@ def mlflow_client() -> Iterator[MlflowClient]:
                 tracking_uri(), os.environ.get("MLFLOW_REGISTRY_URI") or tracking_uri()
             )
         yield client
-    except (MlflowException, SQLAlchemyError) as error:
+    except (MlflowException, SQLAlchemyError, Boto3Error, BotoCoreError, ClientError) as error:
         message = f"MLflow at {tracking_uri()}: {str(error).splitlines()[0][:300]}"
         raise UserError(re.sub(r"://[^/\s]*@", "://", message)) from None
 

@@ -36,8 +36,10 @@ class TrackedRun:
         self, name: str, params: Mapping[str, Any], history: Iterable[Mapping[str, float]]
     ) -> None:
         """A finished run nested in this one, unless it is there already."""
-        experiment, key = self.client.get_run(self.id).info.experiment_id, digest([self.id, params])
-        if not self.client.search_runs([experiment], f"tags.`{KEY_TAG}` = '{key}'"):
+        key = digest([self.id, params])
+        with mlflow_client() as client:
+            logged = client.search_runs([experiment_id(client)], f"tags.`{KEY_TAG}` = '{key}'")
+        if not logged:
             with tracked_run(name, key, {"mlflow.parentRunId": self.id}) as child:
                 child.log_params(params)
                 for row in history:

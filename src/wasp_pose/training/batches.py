@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from wasp_pose import bones, heatmaps
-from wasp_pose.config import RunSettings
+from wasp_pose.config.run import RunSettings, TrainSettings
 from wasp_pose.data.augment import Draws, augmented_transforms
 from wasp_pose.data.shards import Prepared
 from wasp_pose.geometry import heatmap_transform, transform_points
@@ -28,18 +28,17 @@ class Batch(NamedTuple):
     labelled: Tensor  # (T, N, C)
     joints: Tensor  # (T, N, K, 3) in half crop heights; z is NaN without a 3D label
 
-    def split(self, samples: int) -> list["Batch"]:
-        parts = zip(*(tensor.split(samples, dim=1) for tensor in self), strict=True)
+    def split(self, count: int) -> list["Batch"]:
+        parts = zip(*(tensor.tensor_split(count, dim=1) for tensor in self), strict=True)
         return [Batch(*part) for part in parts]
 
 
 class SampleOrder:
     """Endless shuffled passes over pools of samples, each filling a fixed part of a batch."""
 
-    def __init__(self, sizes: list[int], mix: Sequence[int] | None, batch: int, seed: int) -> None:
-        self.sizes, self.seed = sizes if mix else [sum(sizes)], seed
-        ends = np.cumsum(mix or [1])
-        self.parts = np.diff(np.round(ends * batch / ends[-1]).astype(int), prepend=0).tolist()
+    def __init__(self, sizes: list[int], train: TrainSettings) -> None:
+        self.sizes, self.seed = sizes if train.mix else [sum(sizes)], train.seed
+        self.parts = train.batch_parts
 
     def samples(self, step: int) -> np.ndarray:
         chosen, offset = [], 0
@@ -74,7 +73,7 @@ class Batches(Dataset[Batch]):
         ]
         sizes = [len(each) for each in clips]
         self.clips, self.sources = np.concatenate(clips), np.repeat(np.arange(len(sizes)), sizes)
-        self.order = SampleOrder(sizes, train.mix, train.batch_size, train.seed)
+        self.order = SampleOrder(sizes, train)
         # An epoch shows as many frames as the first pool holds.
         self.steps_per_epoch = math.ceil(self.order.sizes[0] / (self.order.parts[0] * self.frames))
         self.threads: ThreadPoolExecutor | None = None

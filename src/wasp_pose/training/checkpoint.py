@@ -1,6 +1,7 @@
 """The whole state of a run, in one safetensors file."""
 
 import json
+import os
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -56,11 +57,17 @@ class Checkpoint:
                 save_file(tensors, draft, metadata={"standing": json.dumps(header)})
             except SafetensorError as error:  # how it reports a full disk
                 raise OSError(f"{draft}: {error}") from None
+            with draft.open("rb+") as file:  # or a power cut could leave the new name on no data
+                os.fsync(file.fileno())
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         groups: dict[str, Weights] = defaultdict(dict)
-        with safe_open(folder / CHECKPOINT, "pt") as file:
+        try:
+            opened = safe_open(folder / CHECKPOINT, "pt")
+        except SafetensorError:
+            raise UserError(f"{folder / CHECKPOINT} is damaged. Delete it to start over.") from None
+        with opened as file:
             header = json.loads(file.metadata()["standing"])
             if header.pop("format_version") != FORMAT_VERSION:
                 raise UserError(f"A later release wrote the checkpoint in {folder}. Upgrade.")

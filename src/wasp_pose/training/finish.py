@@ -11,7 +11,7 @@ import numpy as np
 from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
 from wasp_pose.evaluation.run_model import prepared_shots
-from wasp_pose.files import require_lasting, write_json
+from wasp_pose.files import read_json, require_lasting, write_json
 from wasp_pose.geometry import heatmap_transform, transform_points, warp, whole_image_boxes
 from wasp_pose.inference.drawing import contact_sheet, draw_poses, save_picture
 from wasp_pose.inference.predictor import PoseModel
@@ -33,12 +33,18 @@ def require_model_folder(out: Path) -> None:
         raise UserError(f"{out} holds a {clashes[0]} that would be lost. Use a new folder.")
 
 
+def holds_result_of(out: Path, job: Job) -> bool:
+    whole = all((out / name).is_file() for name in MODEL_FILES)
+    return whole and read_json(out / RUN_RECORD).get("key") == job.key
+
+
 def write_model(
     out: Path, job: Job, checkpoint: Checkpoint, data: Prepared, provenance: dict[str, Any]
 ) -> None:
     standing = checkpoint.standing
     record = {
         "format_version": FORMAT_VERSION,
+        "key": job.key,
         "settings": job.settings.model_dump(mode="json"),
         "step": standing.best_step or standing.step,
         "validation": standing.best,
@@ -51,8 +57,8 @@ def write_model(
         write_json(draft / RUN_RECORD, record)
         _write_history(draft / HISTORY, standing.history)
         save_picture(draft / SAMPLES, _samples(PoseModel.open(draft), data))
-        for file in list(draft.iterdir()):
-            file.replace(out / file.name)
+        for file in sorted(MODEL_FILES, key=RUN_RECORD.__eq__):  # the record last, as the seal
+            (draft / file).replace(out / file)
 
 
 def _write_history(path: Path, history: list[dict[str, float]]) -> None:

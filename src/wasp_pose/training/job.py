@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from wasp_pose import bones
-from wasp_pose.config import RunSettings
+from wasp_pose.config.run import RunSettings
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.data.augment import context_needed
 from wasp_pose.data.shards import Prepared

@@ -44,6 +44,9 @@ class Trainer:
         self.settings, self.validation_data = job.settings.train, datasets[0]
         self.batches = Batches(job.settings, job.card, datasets, worker.rank, worker.count)
         self.total_steps = self.settings.epochs * self.batches.steps_per_epoch
+        # The same on every worker, because synchronised BatchNorm talks in each pass.
+        share = self.settings.batch_size / worker.count
+        self.passes = min(math.ceil(share / (worker.cluster.samples_per_pass or share)), int(share))
         self.dtype = compute_dtype(worker.device, self.settings.precision)
         torch.set_num_threads(worker.cores)
         torch.backends.cudnn.benchmark = True
@@ -109,7 +112,7 @@ class Trainer:
             group["lr"] = learning_rate(settings, step, self.batches.steps_per_epoch)
 
         total = torch.zeros((), device=worker.device)
-        parts = batch.split(worker.cluster.samples_per_pass or settings.batch_size)
+        parts = batch.split(self.passes)
         for part in parts:
             frames, samples = part.crops.shape[:2]
             with nullcontext() if worker.count == 1 or part is parts[-1] else self.model.no_sync():

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from wasp_pose import heatmaps
-from wasp_pose.config import TrainSettings
+from wasp_pose.config.run import TrainSettings
 from wasp_pose.models.card import ModelCard
 from wasp_pose.models.network import Output
 from wasp_pose.skeleton import Skeleton, chains

@@ -2,7 +2,8 @@
 
 import csv
 import json
-from dataclasses import dataclass, field
+import math
+from dataclasses import asdict, dataclass, field
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,17 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from wasp_pose.architectures import PAPER_RATES, PAPER_SIGMA
-from wasp_pose.config import Range, RunSettings, TuneSettings
+from wasp_pose.config.architectures import PAPER_RATES, PAPER_SIGMA
+from wasp_pose.config.recipe import changed
+from wasp_pose.config.run import RunSettings
+from wasp_pose.config.tune import Range, TuneSettings
 from wasp_pose.errors import UserError
 from wasp_pose.evaluation.result import LOWER_IS_BETTER
-from wasp_pose.files import write_json
-from wasp_pose.recipe import changed
+from wasp_pose.files import read_versioned, write_json
 
-BEST, TABLE, PLOT = "best.json", "trials.csv", "trials.png"
+FORMAT_VERSION = 1
+BEST, RECORD, TABLE, PLOT = "best.json", "search.json", "trials.csv", "trials.png"
+UNSEARCHABLE = ("model.name", "train.epochs", "train.validate_every")
 
 Choice = dict[str, Any]  # dotted key → value
 
@@ -44,18 +48,20 @@ def first_choices(settings: RunSettings, tune: TuneSettings) -> list[Choice]:
     for key, values in tune.space.items():
         if key.partition(".")[0] not in ("model", "augment", "train") or key in UNSEARCHABLE:
             raise UserError(f"tune.space cannot search '{key}'. Use model.*, augment.* or train.*.")
-        for value in (values.low, values.high) if isinstance(values, Range) else values:
+        if isinstance(values, Range):  # with a fraction, which keys for whole numbers refuse
+            values = [values.low, values.high, values.low + (values.high - values.low) / math.pi]
+        for value in values:
             changed(settings, {key: value}, "tune.space")
     current = settings.model_dump(mode="json")
     current["model"]["sigma"] = settings.model.target_sigma
     own = {key: reduce(dict.__getitem__, key.split("."), current) for key in tune.space}
+    for key, values in tune.space.items():
+        if isinstance(values, Range) and values.log and not own[key]:
+            own[key] = values.low  # zero has no logarithm
     rates = PAPER_RATES["v2" if settings.model.wasp == "v2" else "v1"]
     papers = {"model.rates": list(rates), "model.sigma": PAPER_SIGMA}
     paper = {key: papers.get(key, value) for key, value in own.items()}
     return [paper] if paper == own else [paper, own]
-
-
-UNSEARCHABLE = ("model.name", "train.epochs", "train.validate_every")
 
 
 def checkpoints_of(tune: TuneSettings) -> list[int]:
@@ -91,9 +97,17 @@ def table_of(trials: list[Trial]) -> list[dict[str, Any]]:
     ]  # fmt: skip
 
 
-def write_results(folder: Path, trials: list[Trial]) -> None:
+def finished_trials(folder: Path, key: str) -> list[Trial]:
+    """Those of the search with this key, if `folder` holds its results."""
+    record = read_versioned(folder / RECORD, FORMAT_VERSION) if (folder / RECORD).is_file() else {}
+    return [Trial(**trial) for trial in record["trials"]] if record.get("key") == key else []
+
+
+def write_results(folder: Path, key: str, trials: list[Trial]) -> None:
     best, rows = best_trial(trials), table_of(trials)
     write_json(folder / BEST, best.choice)
+    record = {"format_version": FORMAT_VERSION, "key": key, "trials": list(map(asdict, trials))}
+    write_json(folder / RECORD, record)
     with (folder / TABLE).open("w", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()

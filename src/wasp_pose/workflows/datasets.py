@@ -7,7 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from wasp_pose.cluster.start import cluster_address, connected
-from wasp_pose.config import ClusterSettings, PrepareSettings, RunSettings
+from wasp_pose.config.cluster import ClusterSettings
+from wasp_pose.config.data import PrepareSettings
+from wasp_pose.config.run import RunSettings
 from wasp_pose.console import tell
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.data.augment import context_needed

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Self
 
 from wasp_pose.api import model_folder
-from wasp_pose.config import FRESH_STARTS, TuneSettings
+from wasp_pose.config.recipe import OVERRIDE, Recipe, Run, read_run
+from wasp_pose.config.run import FRESH_STARTS
+from wasp_pose.config.tune import TuneSettings
 from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
 from wasp_pose.models.card import ModelCard
-from wasp_pose.recipe import OVERRIDE, Recipe, Run, read_run
 from wasp_pose.workflows.datasets import prepared_datasets, sized_for
+from wasp_pose.workflows.preflight import require_drivable_gpu
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Request:
         overrides += [text for text in inputs if text not in sources]
         recipe, name = read_run(params, name, overrides)
 
+        require_drivable_gpu(recipe.cluster)
         start = recipe.runs[name].init
         if start in FRESH_STARTS:
             return cls(sources, recipe, recipe.runs[name], None)
@@ -46,9 +49,12 @@ class Request:
             raise UserError(f"The run {name} starts from {start}. Name that model with --init.")
         folder = model_folder(start)
         parent = ModelCard.read(folder).model.model_dump(mode="json")
-        if params is None and not any(text.startswith("model.name=") for text in overrides):
+        in_file = (
+            params is not None and "model" in read_run(params, name)[0].runs[name].model_fields_set
+        )
+        if not in_file and not any(text.startswith("model.name=") for text in overrides):
             inherited = f"model={json.dumps(parent)}"  # fine-tuning keeps the architecture
-            recipe, name = read_run(None, name, [inherited, *overrides])
+            recipe, name = read_run(params, name, [inherited, *overrides])
         return cls(sources, recipe, recipe.runs[name], folder)
 
     def datasets(

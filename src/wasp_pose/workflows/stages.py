@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wasp_pose.config import FRESH_STARTS
+from wasp_pose.config.recipe import Recipe, Run, changed
+from wasp_pose.config.run import FRESH_STARTS
 from wasp_pose.console import tell
 from wasp_pose.errors import UserError
 from wasp_pose.files import file_digest, read_json, replacing, write_json
 from wasp_pose.fingerprints import ENTRY_POINTS, code_fingerprint
-from wasp_pose.recipe import Recipe, Run, changed
+from wasp_pose.workflows.preflight import require_drivable_gpu
 
 if TYPE_CHECKING:
     from wasp_pose.data.shards import Prepared
@@ -23,6 +24,7 @@ SEARCHES = OUTPUTS / "searches"
 
 
 def fingerprint(recipe: Recipe) -> None:
+    require_drivable_gpu(recipe.cluster)
     for stage in ENTRY_POINTS:
         write_json(CODE / stage, code_fingerprint(stage))
     for start in FRESH_STARTS:  # every run depends on models/INIT, so these must exist as well
@@ -47,7 +49,8 @@ def plan(recipe: Recipe) -> None:
         data = [read_json(DATA / each / "prepared.json")["fingerprint"] for each in run.data]
         if run.boxes is not None and not Path(run.boxes).is_file():
             raise UserError(f"runs.{name}.boxes names {run.boxes}, which does not exist.")
-        boxes = run.boxes and file_digest(Path(run.boxes))
+        # With boxes, evaluation reads the original files, and so depends on the readers too.
+        boxes = run.boxes and [file_digest(Path(run.boxes)), code_fingerprint("prepare")]
         settings = run.training().model_dump(mode="json")
         write_json(PLANS / name / "train.json", {"data": data, "settings": settings})
         search = run.tune and {

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from wasp_pose.cluster.start import cluster_address, connected
 from wasp_pose.cluster.storage import Storage
-from wasp_pose.config import ClusterSettings, RunSettings
+from wasp_pose.config.cluster import ClusterSettings
+from wasp_pose.config.run import RunSettings
 from wasp_pose.console import tell
 from wasp_pose.data.shards import Prepared
-from wasp_pose.hardware import best_device
 from wasp_pose.models.card import CARD, HISTORY, RUN_RECORD, SAMPLES
 from wasp_pose.registry.tracking import TrackedRun, tracked_run
 from wasp_pose.training.display import Display
 from wasp_pose.training.events import EpochEnded, Event
-from wasp_pose.training.finish import require_model_folder, write_model
+from wasp_pose.training.finish import holds_result_of, require_model_folder, write_model
 from wasp_pose.training.job import plan_job
 from wasp_pose.workflows.provenance import git_commit, run_tags
 
@@ -34,10 +34,12 @@ def train(
     init: Path | None = None,
 ) -> None:
     started = time.monotonic()
-    best_device()  # refuses a GPU that this PyTorch cannot drive
     require_model_folder(out)
     storage = storage_for(cluster, out)
     job = plan_job(settings, datasets, init)
+    if holds_result_of(out, job):
+        tell(f"{out} already holds the model of these settings, data and code.")
+        return
     for note in job.notes:
         tell(note)
 

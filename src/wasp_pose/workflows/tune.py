@@ -4,21 +4,24 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wasp_pose.cluster.start import cluster_address, connected
-from wasp_pose.config import ClusterSettings, RunSettings, TuneSettings
+from wasp_pose.config.cluster import ClusterSettings
+from wasp_pose.config.recipe import changed
+from wasp_pose.config.run import RunSettings
+from wasp_pose.config.tune import TuneSettings
 from wasp_pose.console import tell
 from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
 from wasp_pose.files import digest, replacing, require_replaceable
-from wasp_pose.hardware import best_device
-from wasp_pose.recipe import changed
 from wasp_pose.registry.tracking import tracked_run
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.search import (
     BEST,
     PLOT,
+    RECORD,
     TABLE,
     Trial,
     best_trial,
+    finished_trials,
     first_choices,
     write_results,
 )
@@ -36,13 +39,15 @@ def tune(
     cluster: ClusterSettings,
     init: Path | None = None,
 ) -> list[Trial]:
-    best_device()  # refuses a GPU that this PyTorch cannot drive
-    require_replaceable(out, (BEST, TABLE, PLOT, BEST_PARAMS))
+    require_replaceable(out, (BEST, RECORD, TABLE, PLOT, BEST_PARAMS))
     if datasets[0].annotations.validation_split is None:
         raise UserError("A search needs a validation split, and this data is too small for one.")
     settings, storage = settings.shortened(search.epochs), storage_for(cluster, out)
     first_choices(settings, search)
     key = digest([plan_job(settings, datasets, init).key, search.model_dump(mode="json")])
+    if trials := finished_trials(out, key):
+        tell(f"{out} already holds this search.")
+        return trials
 
     with (
         tracked_run(f"tune {out.resolve().name}", key, run_tags(datasets)) as run,
@@ -66,7 +71,7 @@ def tune(
             finished,
         )
         with replacing(out) as draft:
-            write_results(draft, trials)
+            write_results(draft, key, trials)
         best = best_trial(trials)
         run.log_metrics({best.metric: best.history[-1][best.metric]})
         run.log_files(*out.iterdir())

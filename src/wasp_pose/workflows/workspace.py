@@ -13,7 +13,7 @@ from wasp_pose.errors import UserError
 
 RECIPE_FILES = ("params.yaml", "dvc.yaml")
 DVC_CONFIG = "dvc-config"
-PUBLIC_DVC_KEYS = ("remote", "url", "endpointurl", "region")
+PUBLIC_DVC_KEYS = ("remote", "url", "endpointurl", "region", "use_ssl", "ssl_verify", "sse", "acl")
 
 
 def default_workspace() -> Path:
@@ -60,6 +60,8 @@ def run_in_workspace(command: Sequence[str], workspace: Path) -> int:
 
     base = Path(os.environ.get("WASP_POSE_WORKSPACES") or Path.home() / "wasp-pose-jobs")
     workspace = base / workspace
+    if (workspace / ".dvc").exists() and not (workspace / ".job.lock").exists():
+        raise UserError(f"{workspace} is a project, whose files a job would replace. Name another.")
     workspace.mkdir(parents=True, exist_ok=True)
     packed = Path(DVC_CONFIG).is_file()  # plain `ray job submit` brings none
     files = {workspace / file: file.read_bytes() for file in _travelling(command)}

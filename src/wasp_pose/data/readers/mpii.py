@@ -15,6 +15,7 @@ from wasp_pose.skeleton import MPII
 
 OFFICIAL_FILE = "mpii_human_pose_v1_u12_1.mat"
 JSON_SPLITS = {"train": "train", "valid": "val", "test": "test"}
+NEVER_SHIPPED = ("040348287.jpg", "013401523.jpg", "002878268.jpg")  # labelled, but in no archive
 HEAD_PER_DIAGONAL = 0.6
 HEAD_PER_SCALE = 25  # MPII derives `scale` from the head box, so it gives the head size back
 STANDARD_VALIDATION_PEOPLE = 2958
@@ -104,17 +105,18 @@ def _read_official(root: Path, path: Path) -> tuple[dict[str, str], list[Person]
     validation = _validation_people(root)
     splits: dict[str, str] = {}
     people, skipped = [], []
+    absent = {name for name in NEVER_SHIPPED if not (root / "images" / name).exists()}
     entries = zip(as_list(release["annolist"]), np.ravel(release["img_train"]), strict=True)
     for entry, is_training in entries:
         name = str(as_list(entry["image"])[0]["name"])
         splits[name] = "val" if name in validation else "train" if is_training else "test"
         for number, rectangle in enumerate(as_list(entry["annorect"]), start=1):
-            person = _person(name, number, rectangle)
+            person = None if name in absent else _person(name, number, rectangle)
             if person is None or (is_training and not person.joints.any()):
                 skipped.append(f"{name}, person {number}")
             elif not validation.get(name) or number in validation[name]:
                 people.append(person)
-    notes = count_note("People skipped for want of a position, a scale or joints", skipped)
+    notes = count_note("People skipped for want of an image, a position or joints", skipped)
     return splits, people, notes
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from wasp_pose.config import SyntheticSettings
+from wasp_pose.config.data import SyntheticSettings
 from wasp_pose.console import with_progress
 from wasp_pose.data.annotations import (
     AREA_PER_BOX,

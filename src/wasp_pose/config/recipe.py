@@ -9,15 +9,11 @@ from typing import Annotated, Any, Self, TypeVar, get_args
 from pydantic import BaseModel, Field, StringConstraints, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
 
-from wasp_pose.config import (
-    FRESH_STARTS,
-    ClusterSettings,
-    PrepareSettings,
-    RunSettings,
-    Settings,
-    SyntheticSettings,
-    TuneSettings,
-)
+from wasp_pose.config.base import Settings
+from wasp_pose.config.cluster import ClusterSettings
+from wasp_pose.config.data import PrepareSettings, SyntheticSettings
+from wasp_pose.config.run import FRESH_STARTS, RunSettings
+from wasp_pose.config.tune import TuneSettings
 from wasp_pose.errors import UserError, suggestion
 from wasp_pose.files import replacing
 

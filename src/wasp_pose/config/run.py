@@ -1,12 +1,10 @@
-"""The typed settings of a run. `docs/settings.md` lists them for users."""
+"""The settings that decide a model."""
 
 import math
-import os
+from itertools import accumulate, pairwise
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -15,18 +13,12 @@ from pydantic import (
     model_validator,
 )
 
-from wasp_pose.architectures import ARCHITECTURES, Architecture
+from wasp_pose.config.architectures import ARCHITECTURES, Architecture
+from wasp_pose.config.base import Settings, Share, Side
 from wasp_pose.errors import suggestion
 
 DEFAULT_MODEL = "unipose-resnet18"
 FRESH_STARTS = ("imagenet", "random")
-
-Share = Annotated[float, Field(ge=0, le=1)]
-Side = Annotated[int, Field(ge=32, le=2048)]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class ModelSettings(Settings):
@@ -113,6 +105,19 @@ class TrainSettings(Settings):
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     seed: NonNegativeInt = 0
 
+    @property
+    def batch_parts(self) -> list[int]:
+        """The samples that each entry of `mix` gives to a batch."""
+        mix = self.mix or (1,)
+        ends = [round(end * self.batch_size / sum(mix)) for end in accumulate(mix, initial=0)]
+        return [end - start for start, end in pairwise(ends)]
+
+    @model_validator(mode="after")
+    def _check_mix(self) -> Self:
+        if 0 in self.batch_parts:
+            raise ValueError("this mix leaves a data set no sample in a batch of this size")
+        return self
+
 
 class RunSettings(Settings):
     """All that decides a model's weights, apart from the data and the code."""
@@ -127,71 +132,3 @@ class RunSettings(Settings):
         milestones = tuple(math.ceil(m * epochs / self.train.epochs) for m in self.train.milestones)
         changes = {"epochs": epochs, "milestones": milestones, "validate_every": 1}
         return self.model_copy(update={"train": self.train.model_copy(update=changes)})
-
-
-class Range(Settings):
-    low: float
-    high: float
-    log: bool = False
-
-    @model_validator(mode="after")
-    def _check_order(self) -> Self:
-        if not (0 if self.log else -math.inf) < self.low < self.high:
-            raise ValueError("needs low < high, and with log also 0 < low")
-        return self
-
-
-class TuneSettings(Settings):
-    """A search. Each key of `space`, such as `model.sigma`, has a list of choices or a range."""
-
-    space: Annotated[
-        dict[str, Annotated[list[Any], Field(min_length=1)] | Range], Field(min_length=1)
-    ] = {
-        "model.rates": [[1, 2, 3, 4], [1, 2, 4, 8], [2, 4, 6, 8], [3, 6, 9, 12]],
-        "model.sigma": Range(low=1, high=3),
-    }
-    trials: PositiveInt = 8
-    epochs: PositiveInt = 4  # of a trial that is never stopped
-    first_check: PositiveInt = 1  # the epoch after which trials are first compared
-    reduction: Annotated[int, Field(ge=2)] = 2  # one in so many goes on, for so many times longer
-    concurrent: PositiveInt = 1  # above 1, a search need not repeat exactly
-
-
-class PrepareSettings(Settings):
-    resolution: Annotated[int, Field(ge=32)] = 384  # pixels kept across a padded training box
-    context: Annotated[float, Field(ge=1.25)] = 3.0  # the side of what is kept, in box sides
-
-
-class SyntheticSettings(Settings):
-    kind: Literal["figures", "figures3d", "scenes", "clips"] = "figures"
-    train: PositiveInt = 2000  # images, or clips
-    val: PositiveInt = 100
-    test: PositiveInt = 300
-    size: Side = 96  # of a square picture; scenes are twice as high and three times as wide
-    frames: PositiveInt = 10  # in a clip
-    seed: NonNegativeInt = 0
-
-
-class ClusterSettings(Settings):
-    """Where training runs. A change here reruns no stage."""
-
-    address: str | None = None  # of a Ray cluster; by default one is started on this machine
-    workers: PositiveInt | None = None  # by default one for each GPU, or else one
-    cpus_per_worker: PositiveInt | None = None  # by default an equal share
-    gpus_per_worker: Annotated[int, Field(ge=0, le=1)] | None = (
-        None  # by default 1 if there are GPUs
-    )
-    samples_per_pass: PositiveInt | None = None  # on a worker; gradients accumulate beyond it
-    sync_batch_norm: bool = False  # GPUs only
-    storage: str | None = None  # a shared folder or s3:// URL for shards and checkpoints
-    checkpoint_minutes: PositiveFloat = 10.0
-    wait_minutes: PositiveFloat = 10.0  # for a cluster to find room for the workers
-    retries: NonNegativeInt = 3  # after the loss of a worker or a node
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_from_environment(cls, given: Any) -> Any:
-        """A cluster can describe itself, as WASP_POSE_WORKERS and so on, for every recipe."""
-        variables = {key: os.environ.get(f"WASP_POSE_{key.upper()}") for key in cls.model_fields}
-        known = {key: value for key, value in variables.items() if value}
-        return known | given if isinstance(given, dict) else given

@@ -1,0 +1,54 @@
+"""Models can fit real photographs' labels, which no fault in a reader or the geometry allows."""
+
+import pytest
+
+import wasp_pose
+from support import real_data
+from wasp_pose.config.data import PrepareSettings
+from wasp_pose.config.run import RunSettings
+from wasp_pose.data.prepare import prepare
+from wasp_pose.data.read import read_dataset
+from wasp_pose.data.shards import Prepared
+from wasp_pose.evaluation.evaluate import evaluate_model
+from wasp_pose.models.saved import save_model
+from wasp_pose.training.job import plan_job
+from wasp_pose.training.loop import Trainer
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "model", "epochs", "metric", "target"),
+    [
+        ("coco", {"name": "omnipose-w18", "input_size": (96, 64)}, 50, "ap", 80),
+        (
+            "mpii",
+            {"name": "unipose-resnet18", "input_size": (96, 96), "backbone_stride": 32},
+            50,
+            "pckh",
+            95,
+        ),
+    ],
+)
+def test_a_small_model_overfits_a_real_sample(tmp_path, name, model, epochs, metric, target):
+    settings = RunSettings(
+        init="random",
+        model=model | {"rates": (1, 2, 3, 4), "flip_test": False},
+        augment={"mirror": 0, "scale": 0, "rotation": 0},
+        train={
+            "epochs": epochs,
+            "batch_size": 16,
+            "lr": 0.005,
+            "peak_weight": 10,
+            "validate_every": 0,
+        },
+    )
+    originals = read_dataset(real_data(name))
+    prepare(originals, tmp_path / "data", PrepareSettings(context=2.1))
+    datasets = [Prepared(tmp_path / "data")]
+    job = plan_job(settings, datasets)
+    save_model(tmp_path, job.card, Trainer(job, datasets).run().weights)
+
+    result = evaluate_model(wasp_pose.load(tmp_path).estimator, originals, "train")
+
+    print(result.metrics)
+    assert result.metrics[metric] >= target
