@@ -20,7 +20,6 @@ runs:
     model:
       name: unipose-resnet18
       input_size: [64, 64]
-      backbone_stride: 32
       rates: [1, 2, 3, 4]
       wasp_width: 64
       decoder_width: 48
@@ -35,7 +34,6 @@ runs:
     model:
       name: unipose3d-resnet18
       input_size: [64, 64]
-      backbone_stride: 32
       rates: [1, 2, 3, 4]
       wasp_width: 64
       decoder_width: 48
@@ -50,7 +48,6 @@ runs:
     model:
       name: unipose-lstm-resnet18
       input_size: [64, 64]
-      backbone_stride: 32
       rates: [1, 2, 3, 4]
       wasp_width: 64
       decoder_width: 48

@@ -14,11 +14,12 @@ runs:
       input_size: [128, 128]
       rates: [1, 2, 3, 4]
       sigma: 1.5
-    augment: {scale: 0.2, rotation: 20}
+    augment: {scale: 0.25, rotation: 25}
     train:
-      epochs: 12
+      epochs: 19
       batch_size: 16
       lr: 0.0025
-      freeze: layer1  # a third more images a second
+      weight_decay: 0.05
+      freeze: layer1
       peak_weight: 10
     registry: {name: lsp-cpu}

@@ -14,7 +14,7 @@ from wasp_pose.models.size import measure
 from wasp_pose.skeleton import HUMAN36M
 
 ABLATIONS = [
-    {"name": "unipose-resnet18", "wasp": "none", "modulation": "none"},
+    {"name": "unipose-resnet18", "wasp": "none", "modulation": "none", "backbone_stages": 4},
     {"name": "unipose3d-resnet18", "wasp": "v2", "backbone_stride": 8},
     {"name": "omnipose-w18", "wasp": "none"},
     {"name": "omnipose-w18", "wasp": "v1", "modulation": "blur"},

@@ -16,7 +16,7 @@ from wasp_pose.poses import Poses
 
 REPOSITORY = Path(__file__).parents[2]
 TINY = [
-    "init=random", "model.input_size=[32,32]", "model.backbone_stride=32", "model.wasp_width=16",
+    "init=random", "model.input_size=[32,32]", "model.wasp_width=16",
     "model.decoder_width=16", "train.batch_size=8", "train.warmup_steps=0",
 ]  # fmt: skip
 

@@ -9,7 +9,7 @@ from wasp_pose.config.recipe import read_recipe, write_yaml
 GIT = "git", "-c", "user.name=test", "-c", "user.email=test@example.com"
 SMALL = {
     "init": "random",
-    "model": {"input_size": [32, 32], "backbone_stride": 32, "wasp_width": 16, "decoder_width": 16},
+    "model": {"input_size": [32, 32], "wasp_width": 16, "decoder_width": 16},
     "train": {"epochs": 2, "batch_size": 8},
 }
 

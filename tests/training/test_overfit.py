@@ -22,7 +22,7 @@ from wasp_pose.training.loop import Trainer
         ("coco", {"name": "omnipose-w18", "input_size": (96, 64)}, 50, "ap", 80),
         (
             "mpii",
-            {"name": "unipose-resnet18", "input_size": (96, 96), "backbone_stride": 32},
+            {"name": "unipose-resnet18", "input_size": (96, 96)},
             50,
             "pckh",
             95,

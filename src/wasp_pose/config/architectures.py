@@ -25,9 +25,11 @@ _UNIPOSE = {
     "decoder_width": 256, "heatmap_stride": 8, "modulation": "output", "dropout": 0.5,
 }  # fmt: skip
 # In neither paper: sized for a laptop. Its deepest map is 8×8, which large rates would overshoot.
+# Without the trunk's last stage it trains twice as fast, and scores higher in the same time.
 _UNIPOSE_SMALL = _UNIPOSE | {
-    "input_size": (128, 128), "rates": (1, 2, 3, 4), "wasp_width": 96, "decoder_width": 64,
-    "heatmap_stride": 4, "dropout": 0.0, "lstm_width": 32, "lstm_kernel": 3, "depth_width": 64,
+    "input_size": (128, 128), "rates": (1, 2, 3, 4), "wasp_width": 128, "decoder_width": 64,
+    "backbone_stages": 3, "heatmap_stride": 4,
+    "dropout": 0.0, "lstm_width": 32, "lstm_kernel": 3, "depth_width": 64,
 }  # fmt: skip
 _UNIPOSE_HRNET = _UNIPOSE | {"input_size": (256, 256), "modulation": "full"}
 _UNIPOSE_BACKBONES = {

@@ -27,6 +27,7 @@ class ModelSettings(Settings):
     name: str
     input_size: tuple[Side, Side]  # height, width
     backbone_stride: Literal[8, 16, 32] = 16  # of a ResNet's deepest map
+    backbone_stages: Literal[3, 4] = 4  # of a ResNet; the fourth has most of its weights
     wasp: Literal["none", "v1", "v2"]
     rates: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
     wasp_width: Annotated[int, Field(ge=8)]

@@ -41,12 +41,15 @@ class ResNet(nn.Module):
 
     def __init__(self, settings: ModelSettings, pretrained: bool) -> None:
         super().__init__()
-        stride = settings.backbone_stride
+        stride, stages = settings.backbone_stride, settings.backbone_stages
         self.trunk = _timm_trunk(
-            settings.architecture.backbone, pretrained, out_indices=(1, 4), output_stride=stride
+            settings.architecture.backbone,
+            pretrained,
+            out_indices=(1, stages),
+            output_stride=stride,
         )
         self.channels: list[int] = self.trunk.feature_info.channels()
-        if stride < 32 and len(self.trunk.layer4) == len(MULTI_GRID):
+        if stages == 4 and stride < 32 and len(self.trunk.layer4) == len(MULTI_GRID):
             for block, multiple in zip(self.trunk.layer4, MULTI_GRID, strict=True):
                 block.conv2.dilation = block.conv2.padding = (multiple * 32 // stride,) * 2
 
