@@ -20,9 +20,12 @@ from wasp_pose.training.loop import Trainer
 def _private_environment(tmp_path_factory):
     """No test sees the developer's cluster, registry, cloud account or cache."""
     for name in [
-        name for name in os.environ if name.startswith(("AWS_", "MLFLOW_TRACKING", "RAY_"))
+        name
+        for name in os.environ
+        if name.startswith(("AWS_", "MLFLOW_TRACKING", "RAY_", "WASP_POSE_"))
     ]:
-        del os.environ[name]
+        if name != "WASP_POSE_TEST_DATA":
+            del os.environ[name]
     os.environ.update(
         PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         WASP_POSE_CACHE=str(tmp_path_factory.mktemp("cache")),

@@ -15,7 +15,15 @@ SETTINGS = (REPOSITORY / "docs" / "settings.md").read_text(encoding="utf-8")
 
 @pytest.mark.parametrize(
     "settings",
-    [ModelSettings, AugmentSettings, TrainSettings, TuneSettings, PrepareSettings, SyntheticSettings, ClusterSettings],
+    [
+        ModelSettings,
+        AugmentSettings,
+        TrainSettings,
+        TuneSettings,
+        PrepareSettings,
+        SyntheticSettings,
+        ClusterSettings,
+    ],
 )
 def test_every_setting_is_documented(settings):
     heading = settings.__name__.removesuffix("Settings").lower()
@@ -24,7 +32,9 @@ def test_every_setting_is_documented(settings):
 
 
 def test_the_example_recipe_is_valid(tmp_path):
-    (tmp_path / "params.yaml").write_text(re.search(r"```yaml\n(.*?)```", SETTINGS, re.S)[1], "utf-8")
+    (tmp_path / "params.yaml").write_text(
+        re.search(r"```yaml\n(.*?)```", SETTINGS, re.S)[1], "utf-8"
+    )
     assert list(read_recipe(tmp_path / "params.yaml").runs) == ["lsp"]
 
 

@@ -155,7 +155,7 @@ def _attempt(
             run_config=RunConfig(
                 uuid.uuid4().hex,
                 scratch,
-                failure_config=FailureConfig(controller_failure_limit=0),
+                failure_config=FailureConfig(controller_failure_limit=0),  # type: ignore[call-arg]
             ),
         )
         interrupt = signal.getsignal(signal.SIGINT)

@@ -113,7 +113,7 @@ def search_on_ray(
         "epoch", "merit", "max", tune.epochs, min(tune.first_check, tune.epochs), tune.reduction
     )
     # A trial with several workers only waits for them. Were it to hold a CPU, they might not fit.
-    alone = {"CPU": allocation.cpus, "GPU": allocation.gpus}
+    alone: dict[str, float] = {"CPU": allocation.cpus, "GPU": allocation.gpus}
     reserved = ray_tune.PlacementGroupFactory(
         [alone if allocation.workers == 1 else {"memory": 2**20}]
     )

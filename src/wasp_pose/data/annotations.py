@@ -46,8 +46,14 @@ class Images(Columns):
         frames: Any = -1,
     ) -> Self:
         groups = [file.rpartition("/")[2] for file in files] if groups is None else groups
-        text = [np.fromiter(column, object, len(ids)) for column in (ids, files, splits, groups)]
-        return cls(*text, _column(sizes, (len(ids), 2), int), _column(frames, (len(ids),), int))
+        return cls(
+            ids=np.fromiter(ids, object),
+            files=np.fromiter(files, object),
+            splits=np.fromiter(splits, object),
+            groups=np.fromiter(groups, object),
+            sizes=_column(sizes, (len(ids), 2), int),
+            frames=_column(frames, (len(ids),), int),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +162,7 @@ class Annotations:
         """The same for a data set's folder, its archive and its prepared form."""
         hashed = hashlib.sha256(json.dumps(self.images.splits.tolist()).encode())
         for column in (self.people.images, self.people.keypoints, self.people.visibility):
-            hashed.update(np.ascontiguousarray(column))
+            hashed.update(column.tobytes())
         return hashed.hexdigest()[:16]
 
     def save(self, folder: Path) -> None:
@@ -196,6 +202,6 @@ def _column(values: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     )
 
 
-def count_note(what: str, examples: Sequence[Any]) -> list[str]:
+def count_note(what: str, examples: Sequence[Any] | np.ndarray) -> list[str]:
     """A note that tells once how often something happened, with an example; none if never."""
     return [f"{what}: {len(examples):,} (first: {examples[0]})."] if len(examples) else []

@@ -39,7 +39,7 @@ def read_image(source: Path | BinaryIO, labelled_size: Iterable[int] | None = No
             elif stated not in ((0, 0), stored):
                 raise UnreadableImage(
                     f"{name} is {image.width}×{image.height} pixels, but its labels are for "
-                    f"{'×'.join(map(str, stated[::-1]))}"  # type: ignore[index]
+                    f"{'×'.join(map(str, stated[::-1]))}"
                 )
             return _as_rgb(image)
     except FileNotFoundError:

@@ -43,9 +43,8 @@ def _write_mpii(path: Path, data: Annotations, split: str, predictions: Predicti
         for slot in range(len(rectangles)):
             rectangles[slot] = (np.zeros((0, 0)),)
         for number, joints in zip(numbers, keypoints[rows], strict=True):
-            points = np.rec.fromarrays(
-                [np.arange(len(joints), dtype=float), *joints.T], names="id,x,y"
-            )
+            numbered = [(joint, x, y) for joint, (x, y) in enumerate(joints)]
+            points = np.array(numbered, [("id", float), ("x", float), ("y", float)])
             rectangles[number - 1] = ({"point": points},)
         pred[position] = {"name": Path(data.images.files[image]).name}, rectangles
     with replacing(path) as draft:

@@ -19,7 +19,7 @@ from wasp_pose.files import read_json, replacing
 Record = dict[str, Any]
 
 
-def image_ids(names: Sequence[str]) -> list[int] | list[str]:
+def image_ids(names: Sequence[str]) -> Sequence[int | str]:
     """The number in each file's name, as LSP, MPII and COCO have it; failing that, the names."""
     matches = [re.search(r"(\d{1,15})\D*$", PurePosixPath(name).stem) for name in names]
     numbers = [int(match[1]) for match in matches if match]

@@ -40,7 +40,7 @@ class PoseNetwork(nn.Module):
         )
         self.lstm = HeatmapLSTM(outputs, settings) if extra == "lstm" else None
         self.depth = DepthRegressor(outputs, len(skeleton), settings) if extra == "depth" else None
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, crops: Tensor, frames: int = 1, state: Tensor | None = None) -> Output:
         """`crops` is (frames × clips, height, width, 3) 8-bit RGB, with all first frames first."""

@@ -69,7 +69,7 @@ def tracked_run(name: str, key: str, tags: Mapping[str, str | None]) -> Iterator
 
 
 def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         is_section = isinstance(value, Mapping)
         flat |= flattened(value, f"{prefix}{key}.") if is_section else {f"{prefix}{key}": value}

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
@@ -58,7 +59,7 @@ class Trainer:
         self.network.load_state_dict(start.weights)
         if self.settings.freeze != "none":
             freeze(self.network.backbone, self.settings.freeze)
-        self.model = self._distributed(self.network) if worker.count > 1 else self.network
+        self.model: Any = self._distributed(self.network) if worker.count > 1 else self.network
         self.optimiser = self._optimiser(start)
         self.scaler = torch.amp.GradScaler(worker.device.type, enabled=self.dtype == torch.float16)
         if start.standing.scaler:
@@ -178,7 +179,7 @@ class Trainer:
 
     def _optimiser(self, start: Checkpoint) -> torch.optim.Optimizer:
         parameters = list(self.network.parameters())
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in parameters if p.ndim > 1]},
             {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
         ]

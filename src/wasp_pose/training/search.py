@@ -54,7 +54,7 @@ def first_choices(settings: RunSettings, tune: TuneSettings) -> list[Choice]:
             changed(settings, {key: value}, "tune.space")
     current = settings.model_dump(mode="json")
     current["model"]["sigma"] = settings.model.target_sigma
-    own = {key: reduce(dict.__getitem__, key.split("."), current) for key in tune.space}
+    own: Choice = {key: reduce(dict.__getitem__, key.split("."), current) for key in tune.space}
     for key, values in tune.space.items():
         if isinstance(values, Range) and values.log and not own[key]:
             own[key] = values.low  # zero has no logarithm

@@ -37,7 +37,7 @@ BACK_VIEW_CHANCE = 0.35
 def random_angles(rng: np.random.Generator) -> np.ndarray:
     """One pose, in the order of `LIMITS`. Any blend of two poses is within the limits too."""
     least, usual, most = np.array(list(LIMITS.values())).T
-    return rng.triangular(least, usual, most)
+    return rng.triangular(least, usual, most, len(LIMITS))
 
 
 def _rotation(axis: np.ndarray, degrees: float) -> np.ndarray:

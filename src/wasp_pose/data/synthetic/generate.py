@@ -62,7 +62,8 @@ def generate(settings: SyntheticSettings, out: Path) -> None:
     """Write a data set to `out`. A picture depends only on the seed, its split and its number."""
     require_replaceable(out, (DESCRIPTION, IMAGES, PEOPLE, *SPLITS))
     jobs = [(split, number) for split in SPLITS for number in range(getattr(settings, split))]
-    files, splits, groups, people = [], [], [], []
+    files: list[str] = []
+    splits, groups, people = [], [], []
     with replacing(out) as draft:
         for split in SPLITS:
             (draft / split).mkdir(parents=True)

@@ -48,10 +48,13 @@ class Look:
 
 def draw_figure(image: np.ndarray, at: dict[str, np.ndarray], look: Look, camera: Camera) -> None:
     """Paint rounded limbs from the farthest to the nearest; `at` holds camera coordinates."""
-    limbs = [  # start, end, thickness in mm, colour
+    face = at["head"] * 0.6 + at["nose"] * 0.4
+    limbs: list[
+        tuple[np.ndarray, np.ndarray, float, Colour]
+    ] = [  # start, end, thickness in mm, colour
         (at["neck"], at["head"], 90, look.skin),
         (at["head"], at["head"], 205, look.hair),
-        (at["head"] * 0.6 + at["nose"] * 0.4,) * 2 + (165, look.skin),
+        (face, face, 165, look.skin),
     ]
     for side in SIDES:
         limbs += [
@@ -71,11 +74,9 @@ def draw_figure(image: np.ndarray, at: dict[str, np.ndarray], look: Look, camera
     def draw(start: np.ndarray, end: np.ndarray, mm: float, colour: Colour) -> None:
         depth = (start[2] + end[2]) / 2
         shade = np.clip(1 - (depth - at["pelvis"][2]) / 1200, 0.6, 1.3)  # nearer is brighter
-        ends = _fixed_point(camera.project(np.array([start, end])))
+        a, b = _fixed_point(camera.project(np.array([start, end]))).tolist()
         width = max(round(mm * camera.focal / depth), 1)
-        cv2.line(
-            image, *ends.tolist(), (colour * shade).tolist(), width, cv2.LINE_AA, SUBPIXEL_BITS
-        )
+        cv2.line(image, a, b, (colour * shade).tolist(), width, cv2.LINE_AA, SUBPIXEL_BITS)
 
     def draw_outlined(start: np.ndarray, end: np.ndarray, mm: float, colour: Colour) -> None:
         draw(start, end, mm + 30, colour * 0.35)
