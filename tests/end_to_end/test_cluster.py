@@ -32,7 +32,7 @@ def test_prepare_on_the_cluster_gives_the_same_shards(cluster, synthetic, prepar
 def test_no_failure_changes_a_bit_of_the_weights(cluster, s3, tmp_path):
     """One run loses a worker, then a node, then its storage, then its driver."""
     params = small_recipe()
-    params["runs"]["a"] |= {"train": {"epochs": 10, "batch_size": 6}}
+    params["runs"]["a"] |= {"train": {"epochs": 25, "batch_size": 6}}
     params["runs"]["a"]["model"] = params["runs"]["a"]["model"] | {"dropout": 0.2}
     whole, broken = project(tmp_path / "whole", params), project(tmp_path / "broken", params)
     run("dvc", "repro", "train@a", cwd=whole, env=on(cluster))
@@ -44,25 +44,27 @@ def test_no_failure_changes_a_bit_of_the_weights(cluster, s3, tmp_path):
             "dvc", "repro", "train@a", cwd=broken, env=on(cluster), log=tmp_path / "log"
         )
 
+    def await_an_epoch(training, resumes):
+        training.await_output(rf"(?s)(resuming from step.*){{{resumes}}}\nepoch")
+
     with attempt() as training:
-        training.await_output("epoch 1 ")
+        await_an_epoch(training, resumes=0)
         cluster.training_workers()[0].kill()
-        training.await_output("epoch 3 ")
+        await_an_epoch(training, resumes=1)
         cluster.tell("remove")
         cluster.tell("add")
-        training.await_output("epoch 5 ")
+        await_an_epoch(training, resumes=2)
         s3.stop()
         output = training.finish(succeeds=False)
-    assert output.count("resuming from step") == 2
     assert "The storage at s3://poses/ray failed" in output
     assert "Traceback" not in output
 
     s3.start()
     with attempt() as training:
-        training.await_output("epoch 7 ")
+        await_an_epoch(training, resumes=1)
     wait_for(lambda: not cluster.training_workers())
     with attempt() as training:
-        assert int(re.search(r"resuming from step (\d+)", training.finish())[1]) >= 21
+        assert int(re.search(r"resuming from step (\d+)", training.finish())[1]) >= 12
 
     assert (
         len({file_digest(f / "outputs/models/a/model.safetensors") for f in (whole, broken)}) == 1

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -84,9 +85,9 @@ class Background:
     def output(self):
         return self.log.read_text()
 
-    def await_output(self, text):
-        wait_for(lambda: text in self.output or self.process.poll() is not None)
-        assert text in self.output
+    def await_output(self, pattern):
+        wait_for(lambda: re.search(pattern, self.output) or self.process.poll() is not None)
+        assert re.search(pattern, self.output)
 
     def finish(self, succeeds=True):
         assert (self.process.wait(timeout=400) == 0) == succeeds

@@ -4,10 +4,13 @@ A trial trains from one ASHA check to the next and keeps its curve in storage. S
 leaves no workers behind, and a killed search resumes by replaying the curves that it has.
 """
 
+import io
 import json
 import time
 import uuid
+import warnings
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass, replace
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -128,7 +131,9 @@ def search_on_ray(
         except UserError as mistake:  # as a result, so that Tune does not try it again
             ray_tune.report({"epoch": 0, "merit": DIVERGED_MERIT, "mistake": str(mistake)})
 
-    with TemporaryDirectory(prefix="wasp-pose-") as scratch:
+    # The paper's setting may lie outside a range on purpose, and Tune's banner tells users nothing.
+    warnings.filterwarnings("ignore", "Fixed parameter .* is out of range")
+    with TemporaryDirectory(prefix="wasp-pose-") as scratch, redirect_stdout(io.StringIO()):
         results = ray_tune.Tuner(
             ray_tune.with_resources(trial, reserved),
             tune_config=ray_tune.TuneConfig(

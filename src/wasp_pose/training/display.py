@@ -38,6 +38,7 @@ class Display:
             case EpochEnded(row):
                 score = "".join(f"  {key} {row[key]:.2f}" for key in row if key.startswith("val_"))
                 self.score = score or self.score
+                self.bar.update(self.task, completed=row["step"])
                 seconds = self.bar.tasks[0].time_remaining
                 left = f"  {seconds // 60:.0f}:{seconds % 60:02.0f} left" if seconds else ""
                 figures = f"loss {row['loss']:.5f}{score}  {row['images_per_second']:.0f} images/s"
