@@ -43,7 +43,7 @@ def test_a_small_model_overfits_a_real_sample(tmp_path, name, model, epochs, met
         },
     )
     originals = read_dataset(real_data(name))
-    prepare(originals, tmp_path / "data", PrepareSettings(context=2.1))
+    prepare(originals, tmp_path / "data", PrepareSettings(context=2.3))
     datasets = [Prepared(tmp_path / "data")]
     job = plan_job(settings, datasets)
     save_model(tmp_path, job.card, Trainer(job, datasets).run().weights)

@@ -23,7 +23,7 @@ def draw_poses(image: np.ndarray, poses: Poses) -> np.ndarray:
     for keypoints, scores, box in zip(
         poses.keypoints, poses.keypoint_scores, poses.boxes, strict=True
     ):
-        width = max(round(min(max(box[2:]), max(image.shape)) / 110), 1)
+        width = max(round(min(max(box[2:]), max(image.shape)) / 70), 1)
         points = np.round(keypoints * 2**SUBPIXEL_BITS).astype(int).tolist()
         shown = scores > MIN_CONFIDENCE
         for start, end in (link for link in links if shown[link].all()):
@@ -32,8 +32,8 @@ def draw_poses(image: np.ndarray, poses: Poses) -> np.ndarray:
             cv2.line(canvas, points[start], points[end], colour, width, cv2.LINE_AA, SUBPIXEL_BITS)
         for joint in np.flatnonzero(shown):
             for radius, colour in (
-                (1.6 * width + 1, OUTLINE),
-                (1.6 * width, COLOURS[skeleton.sides[joint]]),
+                (1.3 * width + 1, OUTLINE),
+                (1.3 * width, COLOURS[skeleton.sides[joint]]),
             ):
                 scaled = round(radius * 2**SUBPIXEL_BITS)
                 cv2.circle(
