@@ -149,7 +149,7 @@ def test_plain_ray_job_submit(cluster, prepared, tmp_path):
         "wasp-pose",
         "train",
         prepared().folder,
-        "init=random",
+        *TINY,
         "train.epochs=1",
         "cluster.storage=s3://poses/plain",
     )
