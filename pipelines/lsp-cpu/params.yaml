@@ -3,7 +3,7 @@ synthetic: {}
 data:
   lsp: ../../data/lsp
   lspet: ../../data/lspet
-prepare: {resolution: 192, context: 2.4}
+prepare: {resolution: 224, context: 2.5}
 
 runs:
   lsp:
@@ -11,15 +11,15 @@ runs:
     init: imagenet
     model:
       name: unipose-resnet18
-      input_size: [128, 128]
+      input_size: [160, 128]
       rates: [1, 2, 3, 4]
       sigma: 1.5
-    augment: {scale: 0.25, rotation: 25}
+    augment: {scale: 0.2, rotation: 20}
     train:
-      epochs: 19
+      epochs: 23
       batch_size: 16
-      lr: 0.0025
-      weight_decay: 0.05
+      mix: [3, 5]  # an epoch is then one pass over LSP, however much of LSPET there is
+      lr: 0.002
       freeze: layer1
       peak_weight: 10
     registry: {name: lsp-cpu}

@@ -44,7 +44,10 @@ def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | N
         if not (main.skeleton.find(*each.annotations.skeleton.joints) >= 0).any():
             raise UserError(f"{each.folder} shares no joint name with {datasets[0].folder}.")
     if settings.train.mix and len(settings.train.mix) != len(datasets):
-        raise UserError(f"train.mix needs one number for each of the {len(datasets)} data sets.")
+        raise UserError(
+            f"train.mix needs one number for each data set, and this run has {len(datasets)}. "
+            "To mix them by size, use train.mix=null."
+        )
     if settings.augment.mirror and not main.skeleton.can_mirror:
         notes.append("The joint names do not form left and right pairs, so mirroring is off.")
     if settings.train.validate_every and main.validation_split is None:
