@@ -95,7 +95,7 @@ def test_real_mpii_structs_give_the_published_ground_truth(tmp_path):
     compared = people.labelled & (expected != -1).all(axis=-1)  # that file zeroes 13 joints
     np.testing.assert_allclose(people.keypoints[compared], expected[compared], atol=1e-3)
     diagonals = np.linalg.norm(truth["headboxes_src"][1] - truth["headboxes_src"][0], axis=0)
-    np.testing.assert_allclose(people.scales, 0.6 * diagonals)
+    np.testing.assert_allclose(people.scales, 0.6 * diagonals, atol=1e-3)  # theirs is fp32
 
 
 def test_human36m_takes_every_fifth_frame_of_the_sound_takes(tmp_path):

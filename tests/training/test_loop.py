@@ -17,6 +17,7 @@ from wasp_pose.training.schedule import learning_rate
 from wasp_pose.training.worker import Worker
 
 CPU = Worker(torch.device("cpu"))
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 FAMILIES = [
     ("unipose-resnet18", "figures"),
     ("unipose3d-resnet18", "figures3d"),
@@ -35,23 +36,17 @@ def test_a_model_learns(learnt):
     )
 
 
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [("cpu", "auto"), *(pytest.param("cuda", p, marks=NEEDS_GPU) for p in ("fp16", "bf16"))],
+)
 @pytest.mark.parametrize(("name", "kind"), FAMILIES)
-def test_every_family_lowers_its_loss(prepared, name, kind):
+def test_every_family_lowers_its_loss(prepared, name, kind, device, precision):
+    """Without augmentation, whose draws would swamp the loss of so few samples."""
     trainer = trainer_for(
-        [prepared(kind)], model__name=name, model__input_size=[64, 64], train__epochs=8,
-        train__lr=5e-4,
-        train__validate_every=8, train__precision="auto",
-    )  # fmt: skip
-    history = trainer.run().standing.history
-    assert history[-1]["loss"] < 0.95 * history[0]["loss"]
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("precision", ["fp16", "bf16"])
-@pytest.mark.parametrize(("name", "kind"), FAMILIES)
-def test_every_family_lowers_its_loss_on_a_gpu(prepared, name, kind, precision):
-    trainer = trainer_for(
-        [prepared(kind)], Worker(), model__name=name, model__input_size=[64, 64], train__epochs=10,
+        [prepared(kind)], Worker(torch.device(device)), model__name=name,
+        model__input_size=[64, 64], augment={"mirror": 0, "scale": 0, "rotation": 0},
+        train__epochs=12, train__warmup_steps=5, train__validate_every=12,
         train__precision=precision,
     )  # fmt: skip
     history = trainer.run().standing.history
