@@ -80,6 +80,7 @@ stages:
         - outputs/models/${key}
       outs:
         - outputs/scores/${key}.json
+        - outputs/reports/${key}.html
       metrics:
         - outputs/metrics/${key}.json
 
@@ -89,3 +90,13 @@ stages:
     always_changed: true
     deps:
       - outputs/scores
+      - outputs/reports
+    outs:
+      - outputs/versions.json: {cache: false}
+
+  promote:
+    desc: The gate. A version becomes champion only if it beats the champion on validation data.
+    cmd: wasp-pose stage promote
+    always_changed: true
+    deps:
+      - outputs/versions.json

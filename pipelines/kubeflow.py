@@ -34,6 +34,7 @@ def upstream_stages(recipe: Recipe) -> dict[str, set[str]]:
         graph[f"train@{name}"] = {"fingerprint", "plan", f"tune@{name}", *parent}
         graph[f"evaluate@{name}"] = {"fingerprint", "plan", f"train@{name}"}
     graph["register"] = {f"evaluate@{name}" for name in recipe.runs}
+    graph["promote"] = {"register"}
     return graph
 
 

@@ -33,6 +33,7 @@ def _private_environment(tmp_path_factory):
         DVC_NO_ANALYTICS="1",
         DVC_STUDIO_OFFLINE="1",
         AWS_EC2_METADATA_DISABLED="true",
+        HF_HUB_OFFLINE="1",
         MLFLOW_DISABLE_TELEMETRY="true",
     )
 

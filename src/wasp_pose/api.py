@@ -15,8 +15,19 @@ def model_folder(model: str | Path) -> Path:
     return download(str(model))
 
 
-def load(model: str | Path, precision: str = "auto") -> "PoseModel":
-    """A saved model's folder, or a registered one such as `models:/NAME@champion`."""
+def starting_model(model: str) -> Path:
+    """As `model_folder`, or a published HRNet checkpoint, converted once."""
+    if not (file := Path(model).expanduser()).is_file():
+        return model_folder(model)
+    from wasp_pose.data.sources import cached
+    from wasp_pose.files import file_digest
+    from wasp_pose.models.hrnet_checkpoint import convert
+
+    return cached(["checkpoint", file_digest(file)], lambda folder: convert(file, folder))
+
+
+def load(model: str | Path, precision: str = "auto", detector: str | None = None) -> "PoseModel":
+    """A saved or exported model's folder, or a registered one such as `models:/NAME@champion`."""
     from wasp_pose.inference.predictor import PoseModel
 
-    return PoseModel.open(model_folder(model), precision)
+    return PoseModel.open(model_folder(model), precision, detector)

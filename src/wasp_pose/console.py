@@ -1,7 +1,7 @@
 """Messages and progress bars. They go to standard error, and results to standard output."""
 
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import (
@@ -12,6 +12,7 @@ from rich.progress import (
     TextColumn,
     TimeRemainingColumn,
 )
+from rich.table import Column, Table
 
 Item = TypeVar("Item")
 
@@ -40,3 +41,11 @@ def progress_bar(*extra: ProgressColumn) -> Progress:
 def with_progress(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
     with progress_bar() as bar:
         yield from bar.track(items, total=total, description=description)
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    columns = (Column(name, justify="right" if at else "left") for at, name in enumerate(header))
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row))
+    Console(markup=False, emoji=False, highlight=False).print(table)

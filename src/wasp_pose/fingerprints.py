@@ -11,7 +11,7 @@ ENTRY_POINTS = {
     "prepare": ("data.read", "data.prepare"),
     "train": ("training.loop", "training.finish"),
     "tune": ("training.loop", "training.search", "cluster.tune"),
-    "evaluate": ("evaluation.evaluate", "inference.predictor"),
+    "evaluate": ("evaluation.evaluate", "inference.runtimes"),
 }
 IMPORT = re.compile(r"^\s*from wasp_pose\.?([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -24,6 +24,8 @@ def stage_sources(stage: str) -> dict[str, str]:
         path = PACKAGE / f"{module.replace('.', '/')}.py"
         if module not in sources and path.is_file():
             sources[module] = path.read_text(encoding="utf-8")
+            if (template := path.with_suffix(".html")).is_file():
+                sources[f"{module}.html"] = template.read_text(encoding="utf-8")
             for parent, names in IMPORT.findall(sources[module]):
                 waiting += [parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names))]
     return sources

@@ -9,10 +9,7 @@ from torch import Tensor
 
 from wasp_pose.geometry import Size, enclosing_boxes
 
-# UniPose+ finds the person's box with five more maps, which follow the joints'.
-BOX_CHANNELS = (
-    "box_centre", "box_top_left", "box_top_right", "box_bottom_left", "box_bottom_right",
-)  # fmt: skip
+# UniPose+ finds the person's box with five more maps, which follow the joints': see `BOX_CHANNELS`.
 BOX_ANCHORS = np.array([[0.5, 0.5], [0, 0], [1, 0], [0, 1], [1, 1]])  # in box widths and heights
 
 

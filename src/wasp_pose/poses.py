@@ -8,6 +8,8 @@ import numpy as np
 
 from wasp_pose.skeleton import Skeleton
 
+AXES_3D = "mm from the pelvis: right, down, away"
+
 
 class Columns:
     """A dataclass whose array fields are the columns of one table."""
@@ -52,13 +54,16 @@ class Poses(Columns):
     scores: np.ndarray  # (N,) the box's score times the mean of the confident joints'
     boxes: np.ndarray  # (N, 4) left, top, width and height in pixels
     joints_3d: np.ndarray | None = None  # (N, K, 3) mm from the pelvis: right, down, away
-    track_ids: np.ndarray | None = None  # (N,)
+    track_ids: np.ndarray | None = None  # (N,) in a video
+    frame: int | None = None  # from 0
+    time: float | None = None  # seconds since the first frame
 
     @classmethod
     def empty(cls, skeleton: Skeleton, with_3d: bool = False) -> Self:
         joints = len(skeleton)
         shapes = [(0, joints, 2), (0, joints), (0,), (0, 4)] + [(0, joints, 3)] * with_3d
-        return cls(skeleton, *(np.zeros(shape) for shape in shapes))
+        columns: list[Any] = [np.zeros(shape) for shape in shapes]
+        return cls(skeleton, *columns)
 
     def as_skeleton(self, skeleton: Skeleton) -> Self:
         """The same people with `skeleton`'s joints, all of which must be among ours."""
@@ -86,4 +91,9 @@ class Poses(Columns):
         if self.track_ids is not None:
             columns["track_id"] = self.track_ids
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-        return [{"category_id": 1, **dict(zip(columns, row, strict=True))} for row in rows]
+        shared: dict[str, Any] = {} if self.joints_3d is None else {"axes_3d": AXES_3D}
+        if self.time is not None:
+            shared |= {"frame": self.frame, "time": round(self.time, 6)}
+        return [
+            {"category_id": 1, **dict(zip(columns, row, strict=True)), **shared} for row in rows
+        ]

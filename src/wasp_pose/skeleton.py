@@ -1,6 +1,7 @@
 """Skeletons: joint names, links and OKS sigmas. Sides and mappings come from the names."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -23,9 +24,21 @@ def parse_joint(name: str) -> tuple[str | None, str]:
         if word in SIDES:
             return SIDES[word], "".join(words[:position] + words[position + 1 :])
     joined = "".join(words)
-    if match := re.fullmatch(r"(left|right)(.+)", joined):
-        return match[1], match[2]
+    if match := re.fullmatch(r"(.*)(left|(?<!up)right)(.*)", joined):
+        return match[2], match[1] + match[3]
     return None, joined or name
+
+
+def parse_joints(names: Sequence[str]) -> list[tuple[str | None, str]]:
+    """As `parse_joint`, and also pairs such as `lwrist` and `rwrist`, or `paw_fl` and `paw_fr`."""
+    parsed = [parse_joint(name) for name in names]
+    sideless = {part: at for at, (side, part) in enumerate(parsed) if side is None}
+    for part, at in sideless.items():
+        for letter in re.finditer("l", part):
+            before, after = part[: letter.start()], part[letter.end() :]
+            if (partner := sideless.get(f"{before}r{after}")) is not None:
+                parsed[at], parsed[partner] = ("left", before + after), ("right", before + after)
+    return parsed
 
 
 @dataclass(frozen=True)
@@ -33,36 +46,38 @@ class Skeleton:
     joints: tuple[str, ...]
     links: tuple[tuple[str, str], ...] = ()
     sigmas: tuple[float, ...] | None = None
+    pairs: tuple[tuple[str, str], ...] | None = None  # (left, right), where names do not decide
 
     def __len__(self) -> int:
         return len(self.joints)
 
     @cached_property
-    def _positions(self) -> dict[tuple[str | None, str], int]:
-        return {parse_joint(name): position for position, name in enumerate(self.joints)}
+    def _parsed(self) -> list[tuple[str | None, str]]:
+        return parse_joints(self.joints)
 
     def find(self, *names: str) -> np.ndarray:
         """The position of each named joint, however it is spelt; -1 where there is none."""
         spelt = {name: position for position, name in enumerate(self.joints)}
-        return np.array(
-            [spelt.get(name, self._positions.get(parse_joint(name), -1)) for name in names], int
-        )
+        meant = {parsed: position for position, parsed in enumerate(self._parsed)}
+        pairs = zip(names, parse_joints(names), strict=True)
+        return np.array([spelt.get(name, meant.get(parsed, -1)) for name, parsed in pairs], int)
 
     def has(self, *names: str) -> bool:
         return bool((self.find(*names) >= 0).all())
 
     @cached_property
     def sides(self) -> tuple[str | None, ...]:
-        return tuple(parse_joint(name)[0] for name in self.joints)
+        if not self.pairs:
+            return tuple(side for side, _ in self._parsed)
+        given = {n: side for p in self.pairs for n, side in zip(p, ("left", "right"), strict=True)}
+        return tuple(given.get(name) for name in self.joints)
 
     @cached_property
     def flip_pairs(self) -> tuple[tuple[str, str], ...]:
         """(left, right) names of the joints that trade places in a mirror."""
-        return tuple(
-            (self.joints[position], self.joints[self._positions["right", part]])
-            for (side, part), position in self._positions.items()
-            if side == "left" and ("right", part) in self._positions
-        )
+        named = dict(zip(self._parsed, self.joints, strict=True))
+        found = ((n, named.get(("right", part))) for (s, part), n in named.items() if s == "left")
+        return tuple((a, b) for a, b in found if b) if self.pairs is None else self.pairs
 
     @property
     def can_mirror(self) -> bool:
@@ -80,7 +95,7 @@ class Skeleton:
 
     @property
     def oks_sigmas(self) -> np.ndarray:
-        parts = (parse_joint(name)[1] for name in self.joints)
+        parts = (part for _, part in self._parsed)
         return np.array(self.sigmas or [COCO_SIGMAS.get(part, FALLBACK_SIGMA) for part in parts])
 
 
@@ -125,4 +140,11 @@ HUMAN36M = Skeleton(
         "right_shoulder", "right_elbow", "right_wrist",
     ),
     links=chains(f"pelvis {LEGS}", f"neck {ARMS}", "pelvis spine neck nose head_top"),
+)  # fmt: skip
+COCO = Skeleton(
+    joints=("nose", *(f"{s}_{part}" for part in list(COCO_SIGMAS)[1:] for s in ("left", "right"))),
+    links=chains(
+        f"*_shoulder {LEGS}", ARMS, "nose *_eye *_ear", "left_shoulder right_shoulder",
+        "left_hip right_hip",
+    ),
 )  # fmt: skip

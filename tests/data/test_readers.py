@@ -155,7 +155,7 @@ def test_coco_derives_what_is_missing_and_masks_what_is_outside(tmp_path):
     assert person.visibility[0, :4].tolist() == [2, 1, 0, 0]
     assert person.boxes[0].tolist() == [10, 20, 20, 40]
     assert person.scales[0] == pytest.approx(0.53 * 800)
-    assert sum("first: 1101" in note for note in data.notes) == 3
+    assert sum("annotation 1101)" in note for note in data.notes) == 4
 
 
 @pytest.mark.parametrize(
@@ -163,10 +163,10 @@ def test_coco_derives_what_is_missing_and_masks_what_is_outside(tmp_path):
     [
         (
             lambda contents, person: person["keypoints"].pop(),
-            "annotation 1101 has 50 keypoint values",
+            "annotation 1101 has 50 values under 'keypoints'",
         ),
         (lambda contents, person: person.update(image_id=9), "annotation 1101 is for an image"),
-        (lambda contents, person: contents.pop("images"), "not in COCO's keypoint format"),
+        (lambda contents, person: contents["images"][0].pop("id"), "not in COCO's keypoint format"),
         (lambda contents, person: contents["images"].append(contents["images"][0]), "the id 101"),
     ],
 )

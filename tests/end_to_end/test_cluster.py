@@ -3,14 +3,16 @@
 import json
 import os
 import re
+import shutil
 import sys
 
 import pytest
 
-from support import REPOSITORY, TINY, run, wasp
+from support import REPOSITORY, TINY, layouts, run, wasp
 from support.projects import project, small_recipe
 from support.servers import Background, wait_for
-from wasp_pose.config.recipe import write_yaml
+from wasp_pose.config.reading import write_yaml
+from wasp_pose.data.images import read_image
 from wasp_pose.data.shards import Prepared
 from wasp_pose.files import file_digest
 
@@ -84,6 +86,21 @@ def test_too_many_workers_are_refused(cluster, prepared, changes, message):
         "train", prepared().folder, "--out", "m", *TINY, *changes, env=on(cluster), succeeds=False
     )
     assert re.search(message, done.stderr)
+
+
+def test_ray_data_predicts_what_one_process_does(cluster, saved, synthetic, tmp_path):
+    shutil.copytree(synthetic() / "test", "in")
+    layouts.write_video(
+        tmp_path / "in/clip.mp4", [read_image(p) for p in sorted(synthetic().glob("val/*"))]
+    )
+    (tmp_path / "in/cut.jpg").write_text("")
+    command = "predict", saved(), "in"
+    alone = json.loads(wasp(*command, succeeds=False).stdout)
+    done = wasp(*command, "--workers", 2, "--draw", "drawn", env=on(cluster), succeeds=False)
+    assert "1 of 12 files" in done.stderr and len(list((tmp_path / "drawn").iterdir())) == 11
+    for ours, theirs in zip(json.loads(done.stdout), alone, strict=True):
+        assert (ours["file_name"], ours.get("frame")) == (theirs["file_name"], theirs.get("frame"))
+        assert ours["keypoints"][2::3] == pytest.approx(theirs["keypoints"][2::3], abs=0.01)
 
 
 def test_data_is_read_from_s3(s3, synthetic):
@@ -177,3 +194,4 @@ pipeline(workspace={str(tmp_path / "w")!r}, ray_address={cluster.dashboard!r})
     output = done.stdout + done.stderr
     assert output.count("Submitted raysubmit_") == 3
     assert "Registered: models:/a/1" in output
+    assert "The champion is version 1" in output

@@ -48,8 +48,12 @@ def test_a_recipe_runs_once(tmp_path):
         "train@a",
         "evaluate@a",
     }
-    assert repro(folder) == set()
     assert versions(folder) == [("a", 1)]
+    (folder / "mlflow.db").unlink()
+    assert repro(folder) == set()
+    client = MlflowClient(f"sqlite:///{folder}/mlflow.db", f"sqlite:///{folder}/mlflow.db")
+    champion = client.get_model_version_by_alias("a", "champion")
+    assert "a.html" in [file.path for file in client.list_artifacts(champion.run_id)]
     assert "pck" in run("dvc", "metrics", "show", "outputs/metrics").stdout
     run("dvc", "plots", "show", "outputs/curves")
     assert "val_pck" in (folder / "dvc_plots" / "index.html").read_text()

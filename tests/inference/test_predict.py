@@ -8,9 +8,10 @@ from PIL import Image
 
 import wasp_pose
 from support import run, wasp, write_json
+from wasp_pose.data.images import image_ids
 from wasp_pose.data.read import read_dataset
-from wasp_pose.inference.batch import find_inputs, predict_files
-from wasp_pose.inference.results import image_ids
+from wasp_pose.inference.inputs import find_inputs
+from wasp_pose.inference.writers import json_writer
 
 
 @pytest.fixture(scope="module")
@@ -84,14 +85,14 @@ def test_3d_joints_are_millimetres_from_the_pelvis(saved, photo):
     assert 100 < np.abs(poses.joints_3d).max() < 4000
 
 
-def test_a_boxes_file_decides_who_is_in_each_image(model, photo, tmp_path):
+def test_a_boxes_file_decides_who_is_in_each_image(learnt, photo, tmp_path):
     for name in ("im1.jpg", "im2.jpg"):
         shutil.copy(photo, tmp_path / name)
     boxes = [{"image_id": n, "bbox": [5, 5, 80, 80]} for n in (2, 2, 9)]
-    records = []
-    predict_files(
-        model, find_inputs([tmp_path], write_json(tmp_path / "b.json", boxes)), records.append
+    wasp_pose.predict(
+        learnt / "model", tmp_path, boxes=write_json(tmp_path / "b.json", boxes), out="p.json"
     )
+    records = json.loads((tmp_path / "p.json").read_text())
     assert [(r["image_id"], r["file_name"]) for r in records] == [(2, "im2.jpg")] * 2
     with pytest.raises(wasp_pose.UserError, match="1 unknown image ids"):
         find_inputs([tmp_path], write_json(tmp_path / "b.json", boxes[2:]))
@@ -121,10 +122,34 @@ def test_a_broken_file_is_reported_and_the_others_finish(learnt, photo, tmp_path
     assert (np.abs(drawn - np.asarray(Image.open(photo))).max(axis=-1) > 60).sum() > 100
 
 
-def test_drawing_never_overwrites_the_originals(model, photo, tmp_path):
+def test_drawing_never_overwrites_the_originals(learnt, photo, tmp_path):
     shutil.copy(photo, tmp_path / "a.jpg")
     with pytest.raises(wasp_pose.UserError, match="overwrite the originals"):
-        predict_files(model, find_inputs([tmp_path]), print, draw=tmp_path)
+        wasp_pose.predict(learnt / "model", tmp_path, draw=tmp_path)
+    for _ in range(2):  # nor are the first run's drawings the second's input
+        wasp_pose.predict(learnt / "model", tmp_path, draw="drawn", out="p.json")
+    assert [path.name for path in (tmp_path / "drawn").iterdir()] == ["a.jpg"]
+
+
+def test_many_images_give_what_each_gives_alone(learnt, photo):
+    model, paths = wasp_pose.load(learnt / "model", "fp32"), sorted(photo.parent.iterdir())[:70]
+    boxes = [[[0, 0, 90, 90]] * (n % 3) for n in range(70)]
+    for poses, *given in zip(model.predict_many(paths, boxes), paths, boxes, strict=True):
+        np.testing.assert_allclose(poses.keypoints, model.predict(*given).keypoints, atol=0.01)
+
+
+def test_an_interruption_keeps_the_old_file_and_the_results_so_far(tmp_path):
+    def interrupted():
+        with json_writer(write_json(tmp_path / "p.json", ["old"])) as write:
+            write({"image_id": 1})
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert [json.loads(p.read_text()) for p in sorted(tmp_path.iterdir())] == [
+        ["old"],
+        [{"image_id": 1}],
+    ]
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import try_to_load_from_cache
 
 from wasp_pose.config.recipe import assign
 from wasp_pose.config.run import RunSettings
@@ -26,6 +27,13 @@ def real_data(name):
     if not folder.is_dir():
         pytest.skip(f"WASP_POSE_TEST_DATA has no {name}")
     return folder
+
+
+def hub_model(name):
+    """Its folder in the cache, where `.ci/run` puts it."""
+    if not isinstance(file := try_to_load_from_cache(name, "model.safetensors"), str):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not downloaded")
+    return str(Path(file).parent)
 
 
 def run(*command, cwd=None, succeeds=True, timeout=1200, env=None):

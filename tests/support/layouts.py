@@ -44,9 +44,8 @@ def points(rng, *shape):
 def lsp(root, count=1004):
     joints = np.dstack([points(np.random.default_rng(0), count, 14), np.zeros((count, 14))])
     joints[:, 0, 2] = 1
-    picture = write_picture(root / "images" / "im0001.jpg").read_bytes()
-    for number in range(2, count + 1):
-        (root / "images" / f"im{number:04d}.jpg").write_bytes(picture)
+    for number in range(1, count + 1):
+        write_picture(root / "images" / f"im{number:04d}.jpg", seed=number)
     savemat(root / "joints.mat", {"joints": joints.transpose(2, 1, 0)})
     return joints
 
@@ -77,6 +76,7 @@ def coco(root, count=8):
         ]  # fmt: skip
         category = {"id": 1, "name": "person", "keypoints": COCO_JOINTS, "skeleton": [[6, 8]]}
         files[split] = {"images": images, "annotations": annotations, "categories": [category]}
+    (root / "skeleton.yaml").write_text("whole_image: false")  # the real images hold several people
     test_dev = {"images": files.pop("test2017")["images"]}
     write_json(root / "annotations" / "image_info_test-dev2017.json", test_dev)
     for split, contents in files.items():
@@ -169,6 +169,8 @@ def human36m(root, frames=22, project=pinhole):
             write_cdf(labels / "D3_Positions_mono" / f"{name}.cdf", everything)
             write_cdf(labels / "D2_Positions" / f"{name}.cdf", project(everything))
             video = root / subject / "Videos" / f"{name.replace('Photo', 'TakingPhoto')}.mp4"
-            write_video(video, [np.full((64, 64, 3), 10 * n, np.uint8) for n in range(frames - 3)])
+            pictures = np.multiply.outer(10 * np.arange(frames - 3), np.ones((64, 64, 3)))
+            pictures[:, 0, :, 0] = rng.integers(0, 256, 64)  # no two videos share a picture
+            write_video(video, pictures.astype(np.uint8))
     (root / "S11" / "Videos" / "Directions.54138969.mp4").write_bytes(b"corrupt")
     return truth

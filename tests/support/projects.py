@@ -4,7 +4,8 @@ import re
 import shutil
 
 from support import REPOSITORY, run
-from wasp_pose.config.recipe import read_recipe, write_yaml
+from wasp_pose.config.reading import write_yaml
+from wasp_pose.config.recipe import read_recipe
 
 GIT = "git", "-c", "user.name=test", "-c", "user.email=test@example.com"
 SMALL = {

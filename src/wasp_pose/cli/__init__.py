@@ -4,7 +4,21 @@ import sys
 
 import typer
 
-from wasp_pose.cli import evaluate, models, predict, prepare, register, stage, submit, train, tune
+from wasp_pose.cli import (
+    check,
+    evaluate,
+    export,
+    init,
+    models,
+    predict,
+    prepare,
+    promote,
+    register,
+    stage,
+    submit,
+    train,
+    tune,
+)
 from wasp_pose.errors import UserError
 
 app = typer.Typer(
@@ -15,12 +29,17 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    init.init,
+    check.check,
     prepare.prepare,
     train.train,
     tune.tune,
     evaluate.evaluate,
     register.register,
+    promote.promote,
+    promote.rollback,
     predict.predict,
+    export.export,
     models.models,
     submit.submit,
     submit.job,

@@ -3,7 +3,15 @@ from typing import Annotated
 
 from typer import Option
 
-from wasp_pose.cli.options import MODEL_HELP, AsJson, Boxes, Data, print_json, print_table
+from wasp_pose.cli.options import (
+    MODEL_HELP,
+    AsJson,
+    Boxes,
+    Category,
+    Data,
+    SkeletonFile,
+    print_json,
+)
 from wasp_pose.errors import UserError
 
 
@@ -20,28 +28,36 @@ def evaluate(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Save the poses: .json, or .mat for MPII.")
     ] = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Save an .html report.")] = None,
+    category: Category = None,
+    skeleton: SkeletonFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model, or a file of predictions, by the data set's own metric."""
     from wasp_pose.api import load
-    from wasp_pose.console import tell
+    from wasp_pose.config.data import LabelSettings
+    from wasp_pose.console import print_table, tell
     from wasp_pose.data.read import read_dataset
-    from wasp_pose.evaluation.predictions_file import read_predictions
-    from wasp_pose.evaluation.score import score
 
-    if model is not None and predictions is None:
+    if (model is None) == (predictions is None) or (predictions and (boxes or out)):
+        raise UserError("Give either --model, perhaps with --boxes and --out, or --predictions.")
+    if report is not None and report.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--report takes a file that ends in .html, not {report}.")
+    labels = read_dataset(data, LabelSettings(category=category, skeleton=skeleton))
+    if predictions is None:
         from wasp_pose.evaluation.evaluate import evaluate_model
 
-        result = evaluate_model(load(model).estimator, read_dataset(data), split, boxes, out)
-    elif predictions is not None and not (model or boxes or out):
-        labels = read_dataset(data)
-        chosen = labels.choose_split(split)
-        result = score(labels, chosen, read_predictions(predictions, labels, chosen))
+        result = evaluate_model(load(str(model)).estimator, labels, split, boxes, out, report)
     else:
-        raise UserError("Give either --model, perhaps with --boxes and --out, or --predictions.")
+        from wasp_pose.evaluation.predictions_file import read_predictions
+        from wasp_pose.evaluation.report.page import score_and_report
 
-    if out is not None:
-        tell(f"Saved {out}")
+        chosen = labels.choose_split(split)
+        found = read_predictions(predictions, labels, chosen)
+        result = score_and_report(labels, chosen, found, report)
+
+    for saved in filter(None, (out, result and report)):
+        tell(f"Saved {saved}")
     if as_json:
         print_json(result and result.as_json())
     elif result is not None:

@@ -1,11 +1,11 @@
-from wasp_pose.cli.options import AsJson, print_json, print_table
+from wasp_pose.cli.options import AsJson, print_json
 
 
 def models(as_json: AsJson = False) -> None:
     """List the architectures, with their measured size and cost for 17 joints."""
     from wasp_pose.config.architectures import ARCHITECTURES
     from wasp_pose.config.run import ModelSettings
-    from wasp_pose.console import with_progress
+    from wasp_pose.console import print_table, with_progress
     from wasp_pose.models.size import measure
 
     names = with_progress(ARCHITECTURES, "Measuring", len(ARCHITECTURES))

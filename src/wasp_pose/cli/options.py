@@ -1,7 +1,6 @@
 """Arguments and output that several commands share."""
 
 import json
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,19 +18,26 @@ Params = Annotated[Path | None, Option(metavar="FILE", help="A recipe's params.y
 Boxes = Annotated[
     Path | None, Option(metavar="FILE", help="Person boxes, in COCO's results format.")
 ]
+Category = Annotated[
+    str | None, Option(metavar="NAME", help="Which to read, where several have keypoints.")
+]
+SkeletonFile = Annotated[
+    str | None, Option(metavar="FILE", help="YAML that overrides joints, pairs, links or sigmas.")
+]
+Inputs = Annotated[
+    list[str],
+    Argument(
+        metavar="DATA... [KEY=VALUE]...",
+        help=f"{DATA_HELP} The first is validated on. Settings are as in params.yaml.",
+    ),
+]
+Architecture = Annotated[str | None, Option(metavar="NAME", help="One of `wasp-pose models`.")]
+Init = Annotated[
+    str | None, Option(metavar="MODEL", help="Start from a model, or an HRNet checkpoint's file.")
+]
+RunName = Annotated[str | None, Option(metavar="NAME", help="Which of the recipe's runs.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value, and nothing else.")]
 
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
-
-
-def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    columns = (Column(name, justify="right" if at else "left") for at, name in enumerate(header))
-    table = Table(*columns, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row))
-    Console(markup=False, emoji=False, highlight=False).print(table)

@@ -4,33 +4,33 @@ from typing import Annotated
 from typer import Argument, Option
 
 from wasp_pose.cli.options import Boxes, Model
-from wasp_pose.errors import UserError
 
 
 def predict(
     model: Model,
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Images, or folders of them.")],
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Images, videos or folders.")],
     boxes: Boxes = None,
+    detector: Annotated[
+        str | None, Option(metavar="NAME", help="An object detector's hub name or folder.")
+    ] = None,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="A .json file; by default standard output.")
+        Path | None, Option(metavar="FILE", help=".json or .csv; by default standard output.")
     ] = None,
     draw: Annotated[
-        Path | None, Option(metavar="DIR", help="Save pictures with the poses.")
+        Path | None, Option(metavar="DIR", help="Save pictures and videos with the poses.")
+    ] = None,
+    smooth: Annotated[bool, Option(help="Filter the joints in a video.")] = True,
+    detect_every: Annotated[
+        int, Option(metavar="N", min=1, help="Run the detector on every Nth frame.")
+    ] = 1,
+    workers: Annotated[
+        int | None, Option(metavar="N", min=1, help="Spread the files over Ray workers.")
     ] = None,
 ) -> None:
-    """Find poses in images. Without --boxes, the whole image is one person's box."""
-    from wasp_pose.api import load
-    from wasp_pose.console import tell
-    from wasp_pose.inference.batch import find_inputs, predict_files
-    from wasp_pose.inference.results import require_apart, results_writer
+    """Find poses. UniPose+ takes the whole image as the box, and OmniPose runs a detector."""
+    from wasp_pose.workflows.predict import predict
 
-    require_apart(out, boxes)
-    found, loaded = find_inputs(inputs, boxes), load(model)
-    with results_writer(out) as write:
-        problems = predict_files(loaded, found, write, draw)
-    for saved in filter(None, (out, draw)):
-        tell(f"Saved {saved}")
-    if problems:
-        raise UserError(
-            f"{len(problems):,} of {len(found):,} files were skipped:\n" + "\n".join(problems)
-        )
+    predict(
+        model, inputs, boxes=boxes, detector=detector, out=out, draw=draw, smooth=smooth,
+        detect_every=detect_every, workers=workers,
+    )  # fmt: skip

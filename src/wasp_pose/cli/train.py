@@ -1,20 +1,17 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from wasp_pose.cli.options import DATA_HELP, MODEL_HELP, Params
-
-Inputs = Annotated[
-    list[str],
-    Argument(
-        metavar="DATA... [KEY=VALUE]...",
-        help=f"{DATA_HELP} The first is validated on. Settings are as in params.yaml.",
-    ),
-]
-Architecture = Annotated[str | None, Option(metavar="NAME", help="One of `wasp-pose models`.")]
-Init = Annotated[str | None, Option(metavar="MODEL", help=f"Start from this. {MODEL_HELP}")]
-RunName = Annotated[str | None, Option(metavar="NAME", help="Which of the recipe's runs.")]
+from wasp_pose.cli.options import (
+    Architecture,
+    Category,
+    Init,
+    Inputs,
+    Params,
+    RunName,
+    SkeletonFile,
+)
 
 
 def train(
@@ -24,13 +21,19 @@ def train(
     init: Init = None,
     params: Params = None,
     run: RunName = None,
+    category: Category = None,
+    skeleton: SkeletonFile = None,
 ) -> None:
     """Train a model. After an interruption, the same command resumes."""
     from wasp_pose.workflows.request import Request
 
-    request = Request.parse(inputs, model, init, params, run)
+    request = Request.parse(
+        inputs, params, run, model=model, init=init, category=category, skeleton=skeleton
+    )
 
+    from wasp_pose.config.tune import BEST_PARAMS
     from wasp_pose.workflows.train import train
 
+    search = params.parent if params and params.name == BEST_PARAMS else None
     with request.datasets() as datasets:
-        train(request.run.training(), datasets, out, request.recipe.cluster, request.init)
+        train(request.run.training(), datasets, out, request.recipe.cluster, request.init, search)

@@ -3,8 +3,15 @@ from typing import Annotated
 
 from typer import Option
 
-from wasp_pose.cli.options import Params, print_table
-from wasp_pose.cli.train import Architecture, Init, Inputs, RunName
+from wasp_pose.cli.options import (
+    Architecture,
+    Category,
+    Init,
+    Inputs,
+    Params,
+    RunName,
+    SkeletonFile,
+)
 
 
 def tune(
@@ -14,17 +21,22 @@ def tune(
     init: Init = None,
     params: Params = None,
     run: RunName = None,
+    category: Category = None,
+    skeleton: SkeletonFile = None,
 ) -> None:
     """Search dilation rates, sigma or any other settings, on validation data."""
-    from wasp_pose.config.recipe import changed, write_yaml
-    from wasp_pose.config.tune import TuneSettings
-    from wasp_pose.console import tell
+    from wasp_pose.config.reading import write_yaml
+    from wasp_pose.config.recipe import changed
+    from wasp_pose.config.tune import BEST_PARAMS, TuneSettings
+    from wasp_pose.console import print_table, tell
     from wasp_pose.workflows.request import Request
 
-    request = Request.parse(inputs, model, init, params, run)
+    request = Request.parse(
+        inputs, params, run, model=model, init=init, category=category, skeleton=skeleton
+    )
 
     from wasp_pose.training.search import best_trial, table_of
-    from wasp_pose.workflows.tune import BEST_PARAMS, tune
+    from wasp_pose.workflows.tune import tune
 
     settings, search = request.run.training(), request.run.tune or TuneSettings()
     with request.datasets(search) as datasets:

@@ -24,7 +24,7 @@ class Allocation(NamedTuple):
 
 
 def allocate(
-    settings: ClusterSettings, train: TrainSettings, can_grow: bool, runs: int = 1
+    settings: ClusterSettings, train: TrainSettings | None, can_grow: bool, runs: int = 1
 ) -> Allocation:
     """Fill in what the settings leave open, for up to `runs` at once, from the nodes that are up.
 
@@ -33,8 +33,10 @@ def allocate(
     gpu_total = int(sum(node.get("GPU", 0) for node in _nodes()))
     gpus = int(gpu_total > 0) if settings.gpus_per_worker is None else settings.gpus_per_worker
     available = settings.max_workers or gpus * gpu_total
-    workers = settings.workers or min(max(available // runs, 1), train.batch_size)
-    require_batch_for(workers, train)
+    workers = settings.workers or max(available // runs, 1)
+    if train is not None:
+        workers = settings.workers or min(workers, train.batch_size)
+        require_batch_for(workers, train)
 
     def room(cpus: int) -> int:
         fits = (min(n.get("CPU", 0) // cpus, n.get("GPU", 0) if gpus else 2**20) for n in _nodes())

@@ -20,6 +20,7 @@ from torch import distributed
 
 from wasp_pose.cluster.backend import OneMachineTrainer
 from wasp_pose.cluster.resources import Allocation, allocate
+from wasp_pose.cluster.start import cluster_address
 from wasp_pose.cluster.storage import Storage
 from wasp_pose.config.cluster import ClusterSettings
 from wasp_pose.console import tell
@@ -42,9 +43,9 @@ class Site:
 
     @classmethod
     def set_up(
-        cls, cluster: ClusterSettings, storage: Storage, datasets: Sequence[Prepared], local: bool
+        cls, cluster: ClusterSettings, storage: Storage, datasets: Sequence[Prepared]
     ) -> "Site":
-        if local:
+        if not cluster_address(cluster):
             return cls(cluster, storage, tuple(each.folder.resolve() for each in datasets))
         if not cluster.storage and sum(n["Alive"] for n in ray.nodes()) > 1:
             raise UserError("With several nodes, set cluster.storage to a shared folder or S3.")

@@ -51,6 +51,7 @@ def _omnipose(backbone: str, width: int, separable: bool = False, **changes: Any
     defaults = {
         "input_size": (256, 256), "wasp": "v2", "rates": PAPER_RATES["v2"], "wasp_width": width,
         "decoder_width": width, "heatmap_stride": 4, "modulation": "full", "dropout": 0.0,
+        "detect": "person",
     }  # fmt: skip
     return Architecture(backbone, "omnipose", defaults | changes, separable=separable)
 

@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from pydantic import (
+    ConfigDict,
     Field,
     NonNegativeInt,
     PositiveInt,
@@ -11,7 +12,16 @@ from pydantic import (
 from wasp_pose.config.base import Settings, Side
 
 
-class PrepareSettings(Settings):
+class LabelSettings(Settings):
+    """How to read a labelling tool's export."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    category: str | None = None  # its name or id, where several have keypoints
+    skeleton: str | None = None  # a file of overrides; by default skeleton.yaml among the labels
+
+
+class PrepareSettings(LabelSettings):
     resolution: Annotated[int, Field(ge=32)] = 384  # pixels kept across a padded training box
     context: Annotated[float, Field(ge=1.25)] = 3.0  # the side of what is kept, in box sides
 

@@ -1,33 +1,50 @@
 """`params.yaml`: a recipe's data sets and runs, and `KEY=VALUE` overrides of them."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar, get_args
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field, StringConstraints, ValidationError, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    StringConstraints,
+    model_validator,
+)
 from ruamel.yaml import YAML, YAMLError
 
 from wasp_pose.config.base import Settings
 from wasp_pose.config.cluster import ClusterSettings
 from wasp_pose.config.data import PrepareSettings, SyntheticSettings
+from wasp_pose.config.reading import read_yaml, validated
 from wasp_pose.config.run import FRESH_STARTS, RunSettings
 from wasp_pose.config.tune import TuneSettings
 from wasp_pose.errors import UserError, suggestion
-from wasp_pose.files import replacing
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
-Model = TypeVar("Model", bound=BaseModel)
 OVERRIDE = re.compile(r"[A-Za-z_][\w.-]*=")
+FLAG_KEYS = {
+    "model": "model.name", "init": "init",
+    "category": "prepare.category", "skeleton": "prepare.skeleton",
+}  # fmt: skip
 
 
-class RegistrySettings(Settings):
+class Gate(Settings):
+    """What a candidate needs to become champion, in the metric's own unit."""
+
+    margin: NonNegativeFloat = 0.0  # the least gain that counts
+    floor: float | None = None  # the worst score to accept; for MPJPE, the largest
+
+
+class RegistrySettings(Gate):
     name: str
 
 
 class Run(RunSettings):
     data: tuple[str, ...] = ()  # the first gives the skeleton, the validation data and the score
+    pretrained: str | None = None  # a model or an HRNet checkpoint, whose weights replace init's
     tune: TuneSettings | None = None
     boxes: str | None = None  # a detector's boxes, to score beside the true ones
     registry: RegistrySettings | None = None
@@ -60,12 +77,16 @@ class Recipe(Settings):
             starts = [*FRESH_STARTS, *(other for other in self.runs if other != name)]
             if run.init not in starts:
                 raise UserError(f"runs.{name}.init is '{run.init}'. {suggestion(run.init, starts)}")
+            if run.pretrained and run.init not in FRESH_STARTS:
+                raise UserError(
+                    f"runs.{name} starts from both init and pretrained. Use init: random."
+                )
             if not run.data:
                 raise UserError(f"runs.{name}.data is empty. List one or more names from `data`.")
 
 
 def read_recipe(path: Path, overrides: Iterable[str] = ()) -> Recipe:
-    values = _read_yaml(path)
+    values = read_yaml(path)
     for key, value in map(_parse_override, overrides):
         assign(values, key, value)
     return validated(Recipe, values, str(path))
@@ -78,7 +99,7 @@ def read_run(
 
     The file may also hold a single run's keys at its top level.
     """
-    values = {} if path is None else _read_yaml(path)
+    values = {} if path is None else read_yaml(path)
     if "runs" not in values:
         own = {key: values.pop(key) for key in list(values) if key not in _SHARED}
         values["runs"] = {name or "run": own}
@@ -97,17 +118,12 @@ def read_run(
 _SHARED = ("synthetic", "prepare", "cluster")
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
-    """YAML 1.2, as DVC reads it: `1e-3` is a number, and a repeated key is an error."""
-    if not path.is_file():
-        raise UserError(f"{path} does not exist. Name a params.yaml, or go to a recipe's folder.")
-    try:
-        values = YAML(typ="safe", pure=True).load(path.read_bytes()) or {}
-    except YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
-    if not isinstance(values, dict):
-        raise UserError(f"{path} must hold keys with values, such as `train:` or `runs:`.")
-    return values
+def as_overrides(**flags: Any) -> list[str]:
+    return [
+        f"{FLAG_KEYS[flag]}={json.dumps(str(v), ensure_ascii=False)}"
+        for flag, v in flags.items()
+        if v
+    ]
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
@@ -136,40 +152,3 @@ def changed(settings: RunSettings, changes: Mapping[str, Any], source: str) -> R
     for key, value in changes.items():
         assign(values, key, value)
     return validated(RunSettings, values, source)
-
-
-def write_yaml(path: Path, values: Any) -> None:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.representer.sort_base_mapping_type_on_output = False
-    with replacing(path) as draft:
-        yaml.dump(values, draft)
-
-
-def validated(model: type[Model], values: Any, source: str) -> Model:
-    try:
-        return model.model_validate(values)
-    except ValidationError as error:
-        # A misspelt key often leaves the right one missing too; the misspelling is the cause.
-        problem = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    place = [str(part) for part in problem["loc"]]
-    key = ".".join(place).removeprefix("runs.run.")
-    if problem["type"] == "extra_forbidden":
-        valid = _keys_at(model, place[:-1])
-        raise UserError(f"{source}: there is no key '{key}'. {suggestion(place[-1], valid)}")
-    cause = problem["msg"].removeprefix("Value error, ")
-    raise UserError(f"{source}: {key}: {cause}" if key else f"{source}: {cause}")
-
-
-def _keys_at(model: type[BaseModel], place: list[str]) -> list[str]:
-    def settings_in(annotation: Any) -> list[type[BaseModel]]:
-        if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-            return [annotation]
-        return [found for argument in get_args(annotation) for found in settings_in(argument)]
-
-    parts = iter(place)
-    for part in (part for part in parts if part in model.model_fields):
-        annotation = model.model_fields[part].annotation
-        if getattr(annotation, "__origin__", None) is dict:
-            next(parts, None)  # the name of a run or a data set
-        model = settings_in(annotation)[0]
-    return list(model.model_fields)

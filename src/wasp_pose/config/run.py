@@ -39,6 +39,7 @@ class ModelSettings(Settings):
     dropout: Annotated[float, Field(ge=0, lt=1)]
     sigma: PositiveFloat | None = None  # in heatmap cells; by default it follows the map's height
     flip_test: bool = True
+    detect: str | None = None  # the class that a detector finds; None takes the whole image
     lstm_hidden: PositiveInt = 48
     lstm_width: PositiveInt = 128
     lstm_kernel: Literal[3, 5, 7, 9, 11] = 11

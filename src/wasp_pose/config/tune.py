@@ -11,6 +11,9 @@ from pydantic import (
 
 from wasp_pose.config.base import Settings
 
+BEST, RECORD, TABLE, PLOT = "best.json", "search.json", "trials.csv", "trials.png"
+BEST_PARAMS = "best.yaml"
+
 
 class Range(Settings):
     low: float

@@ -14,7 +14,8 @@ from safetensors.numpy import load_file, save
 
 from wasp_pose.errors import UserError, suggestion
 from wasp_pose.files import read_json, read_versioned, write_json
-from wasp_pose.poses import Columns
+from wasp_pose.geometry import enclosing_boxes, whole_image_boxes
+from wasp_pose.poses import Columns, Poses
 from wasp_pose.skeleton import Skeleton
 
 FORMAT_VERSION = 1
@@ -116,6 +117,7 @@ class Annotations:
     carved: tuple[str, ...] = ()  # the splits that we cut from the training data
     unlabelled: tuple[str, ...] = ()  # the splits whose labels the publisher keeps
     category_id: Any = 1
+    subject: str = "person"  # the category's name
     notes: tuple[str, ...] = ()  # what was derived, masked or skipped
     caveats: tuple[str, ...] = ()  # what a score's protocol must mention
     root: Path = field(default_factory=Path)
@@ -165,6 +167,30 @@ class Annotations:
             hashed.update(column.tobytes())
         return hashed.hexdigest()[:16]
 
+    def split_digest(self, split: str) -> str:
+        """Names what a score was measured on, whatever the other splits hold, prepared or not."""
+        rows = self.image_rows(split)
+        people = self.people[np.isin(self.people.images, rows)]
+        names = [file.rpartition("/")[2] for file in self.images.files[rows]]
+        described = names, self.skeleton.joints, self.skeleton.oks_sigmas.tolist()
+        hashed = hashlib.sha256(json.dumps(described).encode())
+        columns = people.keypoints, people.visibility, people.scales, people.joints_3d
+        for column in (np.searchsorted(rows, people.images), *columns):
+            hashed.update(b"" if column is None else column.tobytes())
+        return hashed.hexdigest()[:16]
+
+    def poses(self, rows: np.ndarray) -> Poses:
+        """These people's labels, with a score of 1 for each labelled joint."""
+        people = self.people[rows]
+        boxes = enclosing_boxes(people.keypoints, people.labelled)
+        scores = people.labelled.astype(float), np.ones(len(rows))
+        return Poses(self.skeleton, people.keypoints, *scores, boxes, people.joints_3d)
+
+    def are_whole_images(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each of these people has the whole image as their box."""
+        boxes, sizes = self.people.boxes[rows], self.images.sizes[self.people.images[rows]]
+        return np.isnan(boxes[:, 0]) | (boxes == whole_image_boxes(sizes)).all(axis=1)
+
     def save(self, folder: Path) -> None:
         described = {name: getattr(self, name) for name in _DESCRIBED}
         described["skeleton"] = asdict(self.skeleton)
@@ -177,7 +203,7 @@ class Annotations:
     @classmethod
     def load(cls, folder: Path) -> Self:
         stored = read_versioned(folder / DESCRIPTION, FORMAT_VERSION)
-        described = {name: stored[name] for name in _DESCRIBED}
+        described = {name: stored[name] for name in _DESCRIBED if name in stored}
         described |= {name: tuple(v) for name, v in described.items() if isinstance(v, list)}
         described["skeleton"] = TypeAdapter(Skeleton).validate_python(stored["skeleton"])
         images = Images.of(**read_json(folder / IMAGES))
@@ -190,7 +216,8 @@ class Annotations:
 
 
 _DESCRIBED = (
-    "format", "skeleton", "metric", "carved", "unlabelled", "category_id", "notes", "caveats",
+    "format", "skeleton", "metric", "carved", "unlabelled", "category_id", "subject", "notes",
+    "caveats",
 )  # fmt: skip
 
 

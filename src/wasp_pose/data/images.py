@@ -1,8 +1,9 @@
 """The one image reader: any ordinary file becomes (height, width, 3) 8-bit RGB."""
 
+import re
 import warnings
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 import numpy as np
@@ -13,6 +14,8 @@ from wasp_pose.errors import UserError
 SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp"}
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP")
 MAX_PIXELS = 250_000_000  # phone cameras reach 200 million
+
+Picture = str | Path | np.ndarray | Image.Image
 
 # Pillow warns above this limit and refuses twice as much, before it decodes anything.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
@@ -33,8 +36,7 @@ def read_image(source: Path | BinaryIO, labelled_size: Iterable[int] | None = No
         with Image.open(source, formats=FORMATS) as image:
             stated = None if labelled_size is None else tuple(labelled_size)
             stored = image.height, image.width
-            sideways = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-            if stated in (None, stored[::-1] if sideways else stored):
+            if stated in (None, stored[::-1] if _is_sideways(image) else stored):
                 ImageOps.exif_transpose(image, in_place=True)
             elif stated not in ((0, 0), stored):
                 raise UnreadableImage(
@@ -50,6 +52,19 @@ def read_image(source: Path | BinaryIO, labelled_size: Iterable[int] | None = No
         raise UnreadableImage(f"{name} is not a {', '.join(FORMATS)} image") from None
     except (OSError, SyntaxError, ValueError) as error:
         raise UnreadableImage(f"{name} cannot be read: {error}") from None
+
+
+def upright_size(path: Path) -> tuple[int, int] | None:
+    """(height, width) from the header alone; None where `read_image` would fail."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            return image.size if _is_sideways(image) else image.size[::-1]
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return None
+
+
+def _is_sideways(image: Image.Image) -> bool:
+    return image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
 
 
 def _as_rgb(image: Image.Image) -> np.ndarray:
@@ -71,7 +86,24 @@ def visible_files(folder: Path, pattern: str) -> list[Path]:
     )
 
 
-def as_image(source: str | Path | np.ndarray | Image.Image) -> np.ndarray:
+def images_in(source: Path, suffixes: set[str] = SUFFIXES) -> list[Path]:
+    """A file itself, or a folder's images at any depth, with frame2 before frame10."""
+    if not source.is_dir():
+        return [source]
+    found = [path for path in visible_files(source, "**/*") if path.suffix.lower() in suffixes]
+    if not found:
+        raise UserError(f"{source} holds no file that ends in {', '.join(sorted(suffixes))}.")
+    return sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+
+
+def image_ids(names: Sequence[str]) -> Sequence[int | str]:
+    """The number in each file's name, as LSP, MPII and COCO have it; failing that, the names."""
+    matches = [re.search(r"(\d{1,15})\D*$", PurePosixPath(name).stem) for name in names]
+    numbers = [int(match[1]) for match in matches if match]
+    return numbers if len(set(numbers)) == len(names) else list(names)
+
+
+def as_image(source: Picture) -> np.ndarray:
     """A file, a Pillow image, or an array of 8-bit RGB, RGBA or grey values."""
     if isinstance(source, str | Path):
         return read_image(Path(source))

@@ -14,8 +14,9 @@ from wasp_pose.geometry import whole_image_boxes
 
 def by_file(data: Annotations, rows: np.ndarray) -> list[np.ndarray]:
     """The people in `rows`, in order, split into runs that share a file."""
-    files = data.images.files[data.people.images[rows]]
-    return np.split(rows, np.flatnonzero(files[1:] != files[:-1]) + 1) if len(rows) else []
+    images = data.images[data.people.images[rows]]
+    changes = (images.files[1:] != images.files[:-1]) | (images.splits[1:] != images.splits[:-1])
+    return np.split(rows, np.flatnonzero(changes) + 1) if len(rows) else []
 
 
 def one_file(data: Annotations, rows: np.ndarray) -> Annotations:

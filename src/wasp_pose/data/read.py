@@ -2,38 +2,53 @@
 
 from pathlib import Path
 
+from wasp_pose.config.data import LabelSettings
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.data.images import visible_files
-from wasp_pose.data.readers import coco, human36m, lsp, mpii, native, penn_action
+from wasp_pose.data.overrides import SKELETON_FILE, with_overrides
+from wasp_pose.data.readers import coco, human36m, lsp, mpii, native, penn_action, yolo
 from wasp_pose.data.sources import archives_in, fetch, unpack
 from wasp_pose.data.splits import complete_splits
 from wasp_pose.errors import UserError
 
-READERS = (native, lsp, coco, mpii, penn_action, human36m)
+PUBLISHED = (native, lsp, mpii, penn_action, human36m)
+EXPORTED = (coco, yolo)  # their skeleton is the user's own
 
 
-def read_dataset(source: str | Path) -> Annotations:
-    """The annotations in a folder, an archive, a folder of archives, or at a URL."""
-    path = fetch(str(source))
-    data = _read_folder(path) if path.is_dir() else None
+def read_dataset(source: str | Path, labels: LabelSettings | None = None) -> Annotations:
+    """The annotations in a folder, a label file, an archive, a folder of archives, or at a URL."""
+    path, labels = fetch(str(source)), labels or LabelSettings()
+    data = _read(path, labels)
     if data is None and (archives := archives_in(path)):
-        data = _read_folder(unpack(archives, extras=path if path.is_dir() else None))
+        data = _read(unpack(archives, extras=path if path.is_dir() else None), labels)
     if data is None:
         raise UserError(
-            f"{path} is not a data set that wasp-pose knows. It reads LSP and LSPET (joints.mat), "
-            "COCO (annotations/person_keypoints_*.json), MPII (the official .mat, annot/*.json), "
-            "Penn Action (labels/*.mat), Human3.6M (S1/MyPoseFeatures) and prepared folders."
+            f"{path} is not a data set that wasp-pose knows. From a labelling tool, export COCO "
+            "keypoints (.json) or YOLO pose (a .yaml with kpt_shape). It also reads LSP and LSPET "
+            "(joints.mat), MPII (the official .mat, annot/*.json), Penn Action (labels/*.mat), "
+            "Human3.6M (S1/MyPoseFeatures) and prepared folders."
         )
     if not data.people.labelled.any() and not data.unlabelled:
-        raise UserError(f"{path} has no labelled joint. Export it again, with its keypoints.")
+        causes = "".join(f" {note}" for note in data.notes)
+        raise UserError(
+            f"{path} has no labelled joint. Export it again, with its keypoints.{causes}"
+        )
     return complete_splits(data)
 
 
-def _read_folder(root: Path) -> Annotations | None:
-    for reader in READERS:
-        if reader.recognises(root):
-            data: Annotations = reader.read(root)
+def _read(path: Path, labels: LabelSettings) -> Annotations | None:
+    data: Annotations | None
+    for reader in PUBLISHED:
+        if path.is_dir() and reader.recognises(path):
+            data = reader.read(path)
             return data
+    for reader in EXPORTED:
+        if (data := reader.read(path, labels.category)) is not None:
+            beside = data.root / SKELETON_FILE
+            file = (
+                Path(labels.skeleton) if labels.skeleton else beside if beside.is_file() else None
+            )
+            return with_overrides(data, file)
     # Archives often wrap everything in one folder.
-    folders = [path for path in visible_files(root, "*") if path.is_dir()]
-    return _read_folder(folders[0]) if len(folders) == 1 and not folders[0].is_symlink() else None
+    folders = [inner for inner in visible_files(path, "*") if inner.is_dir()]
+    return _read(folders[0], labels) if len(folders) == 1 and not folders[0].is_symlink() else None

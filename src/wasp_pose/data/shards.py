@@ -46,12 +46,14 @@ def write_shards(folder: Path, patches: Iterable[Patch]) -> None:
                 batch = next_batch()
 
 
-def write_manifest(folder: Path, settings: PrepareSettings) -> None:
+def write_manifest(folder: Path, settings: PrepareSettings, left_out: list[int]) -> None:
+    """`left_out` are the rows of people that training must skip."""
     paths = sorted(folder.iterdir())
     manifest = {
         "format_version": FORMAT_VERSION,
         "fingerprint": digest([file_digest(path) for path in paths]),
         "settings": settings.model_dump(),
+        "left_out": left_out,
         "files": {path.name: path.stat().st_size for path in paths},
     }
     write_json(folder / MANIFEST, manifest)
@@ -73,6 +75,7 @@ class Prepared:
         self.fingerprint: str = manifest["fingerprint"]
         self.settings = PrepareSettings.model_validate(manifest["settings"])
         self.annotations = Annotations.load(folder)
+        self._left_out: list[int] = manifest.get("left_out", [])
 
         shards = [folder / name for name in manifest["files"] if name.endswith(".arrow")]
         table = pa.concat_tables(pa.ipc.open_file(pa.memory_map(str(s))).read_all() for s in shards)
@@ -84,6 +87,9 @@ class Prepared:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Prepared, (self.folder,)  # another process maps the files again
+
+    def training_rows(self, *splits: str) -> np.ndarray:
+        return np.setdiff1d(self.annotations.rows(*splits), np.array(self._left_out, int))
 
     def crop(self, row: int, transform: np.ndarray, size: Size) -> np.ndarray:
         """What `transform`, from the original image to a crop, shows of person `row`."""

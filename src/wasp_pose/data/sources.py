@@ -25,7 +25,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("WASP_POSE_CACHE") or Path.home() / ".cache" / "wasp-pose")
 
 
-def cached(key: object, fill: Callable[[Path], None]) -> Path:
+def cached(key: object, fill: Callable[[Path], object]) -> Path:
     """A cache folder for `key`. Of processes that ask at once, one fills it and the rest wait."""
     folder = cache_folder() / digest(key)
     folder.parent.mkdir(parents=True, exist_ok=True)

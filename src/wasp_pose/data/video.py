@@ -4,7 +4,6 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import av
 import numpy as np
 
 from wasp_pose.data.images import MAX_PIXELS, UnreadableImage
@@ -18,8 +17,14 @@ class Frame(NamedTuple):
     image: np.ndarray  # upright RGB
 
 
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES
+
+
 def read_frames(path: Path, only: Container[int] | None = None) -> Iterator[Frame]:
     """Every frame once, whatever the header claims; `only` skips the work on the others."""
+    import av  # here, so that work on pictures needs no FFmpeg
+
     try:
         with av.open(str(path.resolve())) as container:
             if not container.streams.video:
@@ -41,6 +46,8 @@ def read_frames(path: Path, only: Container[int] | None = None) -> Iterator[Fram
 
 def count_frames(path: Path) -> int:
     """Counted from the packets, since headers can be wrong; 0 for a broken file."""
+    import av
+
     try:
         with av.open(str(path.resolve())) as container:
             return sum(packet.size > 0 for packet in container.demux(video=0))

@@ -7,16 +7,12 @@ import numpy as np
 
 from wasp_pose.console import with_progress
 from wasp_pose.data.annotations import Annotations, People
-from wasp_pose.data.shards import Prepared, is_prepared
+from wasp_pose.data.shards import is_prepared
 from wasp_pose.errors import UserError
+from wasp_pose.evaluation.crops import shots_of
+from wasp_pose.evaluation.report.page import score_and_report
 from wasp_pose.evaluation.result import Predictions, Result
-from wasp_pose.evaluation.run_model import (
-    as_predictions,
-    original_shots,
-    prepared_shots,
-    require_joints,
-)
-from wasp_pose.evaluation.score import score
+from wasp_pose.evaluation.run_model import as_predictions, require_joints
 from wasp_pose.evaluation.submission import require_writable, write_predictions
 from wasp_pose.inference.estimator import Estimator
 from wasp_pose.inference.results import locate, read_boxes, unknown_images
@@ -28,6 +24,7 @@ def evaluate_model(
     split: str | None = None,
     boxes: Path | None = None,
     out: Path | None = None,
+    report: Path | None = None,
 ) -> Result | None:
     """The score, or None for a split without public labels whose predictions went to `out`."""
     chosen = data.choose_split(split)
@@ -48,7 +45,8 @@ def evaluate_model(
     if chosen in data.unlabelled:
         return None
     warning = ", ON DATA THAT THE MODEL WAS TRAINED ON" * seen
-    return score(data, chosen, replace(predictions, origin=predictions.origin + warning))
+    origin = predictions.origin + warning
+    return score_and_report(data, chosen, replace(predictions, origin=origin), report)
 
 
 def predict_split(
@@ -61,10 +59,7 @@ def predict_split(
         rows = np.arange(len(data.people))
     elif not len(rows):
         raise UserError(f"The {split} split marks no people. Give a detector's boxes with --boxes.")
-    if is_prepared(data.root):
-        shots = prepared_shots(Prepared(data.root), rows, estimator.crop_size)
-    else:
-        shots = original_shots(data, rows, estimator.crop_size)
+    shots = shots_of(data, rows, estimator.crop_size)
     poses = estimator.estimate_all(with_progress(shots, "Evaluating", len(rows)))
     predictions = as_predictions(estimator, data, rows, poses, box_scores)
     return predictions if boxes is None else replace(predictions, people=None)

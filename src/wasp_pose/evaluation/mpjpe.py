@@ -5,9 +5,11 @@ import numpy as np
 from wasp_pose.bones import ROOT, from_root
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.errors import UserError
-from wasp_pose.evaluation.result import Predictions, Result, joint_means
+from wasp_pose.evaluation.bootstrap import mean_tally
+from wasp_pose.evaluation.result import JointErrors, Predictions, Result, joint_means, units_of
 from wasp_pose.skeleton import Skeleton
 
+TOLERANCE_MM = 150.0  # the usual one of 3D PCK
 PROTOCOL = (
     "MPJPE in mm over all joints with the pelvis aligned: `mpjpe` as predicted (a model scales by "
     "Eq. 8 to its training skeleton), `pa_mpjpe` after Procrustes alignment, "
@@ -34,7 +36,11 @@ def score_mpjpe(data: Annotations, rows: np.ndarray, predictions: Predictions) -
     }
     errors = {name: np.linalg.norm(joints - truth, axis=-1) for name, joints in variants.items()}
     metrics = {name: float(error[people.labelled].mean()) for name, error in errors.items()}
-    return Result(metrics, joint_means(data, errors["mpjpe"], people.labelled), len(rows), PROTOCOL)
+    return Result(
+        metrics, joint_means(data, errors["mpjpe"], people.labelled), len(rows), PROTOCOL,
+        mean_tally(units_of(data, rows), errors["mpjpe"], people.labelled),
+        JointErrors(rows, answers, people.labelled, truth, predicted, np.array(TOLERANCE_MM)),
+    )  # fmt: skip
 
 
 def procrustes(joints: np.ndarray, targets: np.ndarray) -> np.ndarray:

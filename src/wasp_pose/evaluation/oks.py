@@ -9,22 +9,14 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from wasp_pose.data.annotations import Annotations
-from wasp_pose.evaluation.result import Predictions, Result, joint_means
+from wasp_pose.evaluation.bootstrap import ApTally
+from wasp_pose.evaluation.result import JointErrors, Predictions, Result, joint_means
 from wasp_pose.poses import Poses, rows_by_value
 
 NMS_THRESHOLD = 0.9
-STATISTICS = (
-    "ap",
-    "ap50",
-    "ap75",
-    "ap_medium",
-    "ap_large",
-    "ar",
-    "ar50",
-    "ar75",
-    "ar_medium",
-    "ar_large",
-)
+STATISTICS = [
+    kind + part for kind in ("ap", "ar") for part in ("", "50", "75", "_medium", "_large")
+]
 PROTOCOL = "COCO keypoint AP over OKS 0.50:0.05:0.95, by pycocotools; per joint, mean similarity"
 
 
@@ -84,14 +76,30 @@ def run_cocoeval(data: Annotations, split: str, predictions: Predictions) -> COC
 
 
 def score_ap(data: Annotations, split: str, predictions: Predictions) -> Result:
-    statistics = zip(STATISTICS, run_cocoeval(data, split, predictions).stats, strict=True)
-    metrics = {
-        name: 100 * float(value) for name, value in statistics if value >= 0
-    }  # -1: no people
-    rows = data.rows(split)
-    people, predicted = (
-        data.people[rows],
-        predictions.keypoints_for(predictions.for_people(data, rows)),
+    evaluation, rows = run_cocoeval(data, split, predictions), data.rows(split)
+    statistics = zip(STATISTICS, evaluation.stats, strict=True)
+    metrics = {name: 100 * float(v) for name, v in statistics if v >= 0}  # -1: no such people
+    people, answers = data.people[rows], predictions.for_people(data, rows)
+    predicted, sigmas = predictions.keypoints_for(answers), data.skeleton.oks_sigmas
+    terms = similarities(people.keypoints, predicted, people.scales, sigmas)
+    half_similar = 2 * sigmas * np.sqrt(2 * np.log(2) * people.scales[:, None])
+    return Result(
+        metrics, joint_means(data, 100 * terms, people.labelled), len(rows), PROTOCOL,
+        _tally(evaluation),
+        JointErrors(rows, answers, people.labelled, people.keypoints, predicted, half_similar),
+    )  # fmt: skip
+
+
+def _tally(evaluation: Any) -> ApTally:
+    """The matches over all areas, which come first. Images without people or poses have None."""
+    images = evaluation.evalImgs[: len(evaluation.params.imgIds)]
+    found = [(unit, image) for unit, image in enumerate(images) if image]
+    counts = [(image["gtIgnore"] == 0).sum() if image else 0 for image in images]
+    units = np.concatenate([np.full(len(image["dtScores"]), unit) for unit, image in found])
+    scores, matches, ignored = (
+        np.concatenate([image[key] for _, image in found], axis=-1)
+        for key in ("dtScores", "dtMatches", "dtIgnore")
     )
-    terms = similarities(people.keypoints, predicted, people.scales, data.skeleton.oks_sigmas)
-    return Result(metrics, joint_means(data, 100 * terms, people.labelled), len(rows), PROTOCOL)
+    order = np.argsort(-scores, kind="stable")
+    outcomes = np.where(ignored, 0, np.where(matches > 0, 1, -1))
+    return ApTally(np.array(counts), units[order], outcomes[:, order])

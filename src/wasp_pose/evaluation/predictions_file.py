@@ -15,13 +15,16 @@ from wasp_pose.poses import Poses
 def read_predictions(path: Path, data: Annotations, split: str) -> Predictions:
     """Those for `split`. The file may also cover the data set's other splits."""
     records, joints = read_records(path), len(data.skeleton)
-    images = locate(records, data.images.ids.tolist(), data.images.files.tolist())
+    images = np.full(len(records), -1)
+    for rows in (np.arange(len(data.images)), data.image_rows(split)):  # splits may share ids
+        found = locate(records, data.images.ids[rows].tolist(), data.images.files[rows].tolist())
+        images = np.where(found < 0, images, rows[found])
     if (images < 0).any():
         raise unknown_images(path, records, images < 0, str(data.root))
     wanted = data.images.splits[images] == split
     if len(records) and not wanted.any():
-        found = data.images.splits[images[0]]
-        raise UserError(f"{path} has nothing for the {split} split. Did you mean --split {found}?")
+        other = data.images.splits[images[0]]
+        raise UserError(f"{path} has nothing for the {split} split. Did you mean --split {other}?")
 
     triplets = record_column(path, records, "keypoints", (joints, 3))
     has = {key: bool(records) and key in records[0] for key in ("bbox", "keypoints_3d")}

@@ -1,12 +1,12 @@
 """What goes into a metric, and what comes out."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from wasp_pose.data.annotations import Annotations
+from wasp_pose.evaluation.bootstrap import Tally, tally_as_json, tally_from_json
 from wasp_pose.poses import Poses, rows_by_value
 
 LOWER_IS_BETTER = {"mpjpe"}
@@ -25,6 +25,8 @@ class Predictions:
             answers = np.full(len(data.people), -1)
             answers[self.people] = np.arange(len(self.people))
             return answers[rows]
+        from scipy.optimize import linear_sum_assignment  # slow to import
+
         answers = np.full(len(rows), -1)
         poses_by_image = rows_by_value(self.images)
         for image, people in rows_by_value(data.people.images[rows]).items():
@@ -42,12 +44,26 @@ class Predictions:
         return np.concatenate([self.poses.keypoints, missing])[answers]
 
 
-@dataclass(frozen=True)
+class JointErrors(NamedTuple):
+    """What a report looks into, for the N people that were scored."""
+
+    rows: np.ndarray  # of `People`
+    answers: np.ndarray  # each one's pose among the predictions, or -1
+    counted: np.ndarray  # (N, K)
+    truth: np.ndarray  # (N, K, 2) pixels, or (N, K, 3) mm
+    predicted: np.ndarray  # infinitely far for a person without a pose
+    tolerances: np.ndarray  # (N, K) the distance within which a joint is right
+
+
+@dataclass(frozen=True, eq=False)
 class Result:
     metrics: dict[str, float]  # the first is the headline; percent, or mm
     per_joint: dict[str, float]
     instances: int
     protocol: str
+    tally: Tally  # of the headline
+    errors: JointErrors | None = None  # a stored result has none
+    data: str = ""  # `Annotations.split_digest`
 
     @property
     def headline(self) -> tuple[str, float]:
@@ -58,11 +74,32 @@ class Result:
             table: {name: round(value, 4) for name, value in getattr(self, table).items()}
             for table in ("metrics", "per_joint")
         }
-        return rounded | {"instances": self.instances, "protocol": self.protocol}
+        scope = {"instances": self.instances, "protocol": self.protocol}
+        return rounded | scope | {"data_fingerprint": self.data}
+
+    def as_record(self) -> dict[str, Any]:
+        """All that a later comparison needs."""
+        return self.as_json() | {"tally": tally_as_json(self.tally)}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        plain = {key: record[key] for key in ("metrics", "per_joint", "instances", "protocol")}
+        return cls(**plain, tally=tally_from_json(record["tally"]), data=record["data_fingerprint"])
+
+
+def gain(metric: str, candidate: float, incumbent: float) -> float:
+    """Above 0 where the candidate is better."""
+    return incumbent - candidate if metric in LOWER_IS_BETTER else candidate - incumbent
 
 
 def is_better(metric: str, candidate: float, incumbent: float) -> bool:
-    return candidate < incumbent if metric in LOWER_IS_BETTER else candidate > incumbent
+    return gain(metric, candidate, incumbent) > 0
+
+
+def units_of(data: Annotations, rows: np.ndarray) -> np.ndarray:
+    """(N,) from 0: what is resampled with each person, a clip or else an image."""
+    tracks, images = data.people.tracks[rows], data.people.images[rows]
+    return np.unique(np.where(tracks < 0, -1 - images, tracks), return_inverse=True)[1]
 
 
 def joint_means(data: Annotations, values: np.ndarray, counted: np.ndarray) -> dict[str, float]:

@@ -23,9 +23,6 @@ def score(data: Annotations, split: str, predictions: Predictions) -> Result:
         result = score_mpjpe(data, rows, predictions)
     else:
         result = score_pck(data, rows, predictions)
-    scope = f"{data.format}, {split} split" + " (carved from training data)" * (
-        split in data.carved
-    )
-    return replace(
-        result, protocol="; ".join([scope, result.protocol, predictions.origin, *data.caveats])
-    )
+    carved = " (carved from training data)" * (split in data.carved)
+    parts = f"{data.format}, {split} split{carved}", result.protocol, predictions.origin
+    return replace(result, protocol="; ".join(parts + data.caveats), data=data.split_digest(split))

@@ -3,27 +3,24 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.io import savemat
 
 from wasp_pose.data.annotations import Annotations
-from wasp_pose.errors import UserError
 from wasp_pose.evaluation.result import Predictions
 from wasp_pose.files import replacing
-from wasp_pose.inference.results import require_apart, results_writer
+from wasp_pose.inference.writers import json_writer, require_results_file
 from wasp_pose.poses import rows_by_value
 
 
 def require_writable(path: Path, data: Annotations, boxes: Path | None) -> None:
-    require_apart(path, boxes)
-    if path.suffix != ".json" and (path.suffix, data.format, boxes) != (".mat", "mpii", None):
-        raise UserError(f"{path} must end in .json; or in .mat, for MPII with its own boxes.")
+    is_mpii = data.format == "mpii" and boxes is None
+    require_results_file(path, boxes, (".json", ".mat") if is_mpii else (".json",))
 
 
 def write_predictions(path: Path, data: Annotations, split: str, predictions: Predictions) -> None:
     if path.suffix == ".mat":
         _write_mpii(path, data, split, predictions)
         return
-    with results_writer(path) as write:
+    with json_writer(path) as write:
         for row, image in enumerate(predictions.images):
             (record,) = predictions.poses[row].as_coco()
             write({"image_id": data.images.ids[image], **record, "category_id": data.category_id})
@@ -31,6 +28,8 @@ def write_predictions(path: Path, data: Annotations, split: str, predictions: Pr
 
 def _write_mpii(path: Path, data: Annotations, split: str, predictions: Predictions) -> None:
     """`pred` mirrors the official `annolist` of the split; `preds` is HRNet's array. 1-based."""
+    from scipy.io import savemat
+
     assert predictions.people is not None
     keypoints, by_image = predictions.poses.keypoints + 1, rows_by_value(predictions.images)
     images = data.image_rows(split)

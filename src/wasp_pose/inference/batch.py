@@ -1,82 +1,84 @@
-"""Prediction over files and folders."""
+"""Prediction over many files, on this machine or as one worker's share."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from wasp_pose.console import with_progress
-from wasp_pose.data import images
-from wasp_pose.data.images import UnreadableImage, read_image, visible_files
-from wasp_pose.errors import UserError
-from wasp_pose.inference.drawing import draw_poses, save_picture
-from wasp_pose.inference.estimator import Shot
+from wasp_pose.data.images import UnreadableImage, read_image
+from wasp_pose.data.video import read_frames
+from wasp_pose.inference.drawing import save_picture
+from wasp_pose.inference.drawing_3d import draw
+from wasp_pose.inference.inputs import Input
 from wasp_pose.inference.predictor import PoseModel
-from wasp_pose.inference.results import Record, image_ids, locate, read_boxes, unknown_images
+from wasp_pose.inference.results import Record
+from wasp_pose.inference.shots import Shot
+from wasp_pose.inference.writers import video_writer
 from wasp_pose.parallel import map_ahead
-from wasp_pose.poses import rows_by_value
+from wasp_pose.poses import Poses, rows_by_value
+
+Outcome = list[Record] | str  # the poses of an image or a frame, or what is wrong with a file
 
 
-class Input(NamedTuple):
-    path: Path
-    name: str  # relative to the folder that holds all the inputs
-    image_id: int | str
-    boxes: np.ndarray | None = None
+@dataclass(frozen=True)
+class Options:
+    draw: Path | None = None
+    smooth: bool = True
+    detect_every: int = 1
 
 
-def find_inputs(sources: Sequence[Path], boxes_file: Path | None = None) -> list[Input]:
-    paths: list[Path] = []
-    for source in sources:
-        inside = visible_files(source, "**/*") if source.is_dir() else None
-        found = (
-            [source]
-            if inside is None
-            else [p for p in inside if p.suffix.lower() in images.SUFFIXES]
-        )
-        if not found:
-            raise UserError(f"{source} holds no image ({', '.join(sorted(images.SUFFIXES))}).")
-        paths += found
-    paths = list(dict.fromkeys(Path(os.path.abspath(path)) for path in paths))
-    top = os.path.commonpath([os.path.abspath(s if s.is_dir() else s.parent) for s in sources])
-    names = [path.relative_to(top).as_posix() for path in paths]
-    inputs = [Input(*fields) for fields in zip(paths, names, image_ids(names), strict=True)]
-    if boxes_file is None:
-        return inputs
-
-    records, boxes = read_boxes(boxes_file)
-    positions = locate(records, [each.image_id for each in inputs], [p.as_posix() for p in paths])
-    if (
-        len(records) and (positions < 0).all()
-    ):  # a file may well cover more images than are asked for
-        raise unknown_images(boxes_file, records, positions < 0, "the input")
-    rows = rows_by_value(positions)
-    return [each._replace(boxes=boxes[rows.get(at, [])]) for at, each in enumerate(inputs)]
+def predict_files(model: PoseModel, inputs: Iterable[Input], options: Options) -> Iterator[Outcome]:
+    for are_videos, run in groupby(inputs, lambda each: each.is_video):
+        if are_videos:
+            for source in run:
+                yield from _video(model, source, options)
+        else:
+            yield from _images(model, run, options.draw)
 
 
-def predict_files(
-    model: PoseModel, inputs: list[Input], write: Callable[[Record], None], draw: Path | None = None
-) -> list[str]:
-    """Write every pose, and return what was wrong with the files that could not be read."""
-    problems = []
-    if draw is not None and {(draw / i.name).resolve() for i in inputs} & {
-        i.path.resolve() for i in inputs
-    }:
-        raise UserError(f"Drawing into {draw} would overwrite the originals. Use another folder.")
-
-    def load(source: Input) -> tuple[tuple[Input, np.ndarray | None], list[Shot]]:
+def _images(model: PoseModel, inputs: Iterable[Input], folder: Path | None) -> Iterator[Outcome]:
+    def read(source: Input) -> tuple[Input, np.ndarray | str]:
         try:
-            image = read_image(source.path)
+            return source, read_image(source.path)
+        except UnreadableImage as error:
+            return source, str(error)
+
+    def shots() -> Iterator[tuple[tuple[Input, np.ndarray | str | None], list[Shot]]]:
+        for source, image in map_ahead(read, inputs):
+            if isinstance(image, str):
+                yield (source, image), []
+            else:
+                yield (source, image if folder else None), model.shots(image, source.boxes)
+
+    for (source, image), poses in model.estimator.batched(shots()):
+        if folder is not None and isinstance(image, np.ndarray):
+            save_picture(source.drawn_in(folder), draw(image, poses))
+        yield image if isinstance(image, str) else _records(source, poses)
+
+
+def _video(model: PoseModel, source: Input, options: Options) -> Iterator[Outcome]:
+    boxes, problems = None, []
+    if source.boxes is not None and source.frames is not None:
+        boxes = {frame: source.boxes[rows] for frame, rows in rows_by_value(source.frames).items()}
+
+    def frames() -> Iterator:  # those before a fault are still answered
+        try:
+            yield from read_frames(source.path)
         except UnreadableImage as error:
             problems.append(str(error))
-            return (source, None), []
-        return (source, image if draw else None), model.shots(image, source.boxes)
 
-    results = model.batched(map_ahead(load, inputs))
-    for (source, image), poses in with_progress(results, "Predicting", len(inputs)):
-        for record in poses.as_coco():
-            write({"image_id": source.image_id, "file_name": source.name, **record})
-        if draw is not None and image is not None:
-            save_picture(draw / source.name, draw_poses(image, poses))
-    return sorted(problems)
+    with ExitStack() as stack:
+        write = None
+        for frame, poses in model.follow(frames(), boxes, options.smooth, options.detect_every):
+            if options.draw is not None:
+                write = write or stack.enter_context(video_writer(source.drawn_in(options.draw)))
+                write(draw(frame.image, poses), frame.time)
+            yield _records(source, poses)
+    yield from problems
+
+
+def _records(source: Input, poses: Poses) -> list[Record]:
+    return [{"image_id": source.image_id, "file_name": source.name, **r} for r in poses.as_coco()]

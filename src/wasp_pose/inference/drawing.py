@@ -1,5 +1,6 @@
 """Drawing poses: the person's left in orange, their right in blue, and the middle in green."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -8,38 +9,53 @@ from PIL import Image
 
 from wasp_pose.data.images import SUFFIXES
 from wasp_pose.files import replacing
+from wasp_pose.geometry import heatmap_transform, transform_points, warp, whole_image_boxes
 from wasp_pose.poses import Poses
 
 COLOURS = {"left": (255, 140, 0), "right": (0, 150, 255), None: (60, 220, 90)}
+FAINT = dict.fromkeys(COLOURS, (150, 150, 150))
 OUTLINE = (20, 20, 20)
 MIN_CONFIDENCE = 0.2
 SUBPIXEL_BITS = 4
 
 
-def draw_poses(image: np.ndarray, poses: Poses) -> np.ndarray:
-    """A copy of the RGB `image` with the confident joints and their links drawn on it."""
+def draw_poses(image: np.ndarray, poses: Poses, faint: bool = False) -> np.ndarray:
+    """A copy of the RGB `image` with the confident joints drawn on it; `faint` ones in grey."""
     canvas, skeleton = image.copy(), poses.skeleton
-    links = [skeleton.find(*link) for link in skeleton.links]
-    for keypoints, scores, box in zip(
-        poses.keypoints, poses.keypoint_scores, poses.boxes, strict=True
-    ):
-        width = max(round(min(max(box[2:]), max(image.shape)) / 70), 1)
-        points = np.round(keypoints * 2**SUBPIXEL_BITS).astype(int).tolist()
-        shown = scores > MIN_CONFIDENCE
+    links, colours = [skeleton.find(*link) for link in skeleton.links], FAINT if faint else COLOURS
+
+    def dot(point: list[int], radius: float, colour: tuple[int, ...]) -> None:
+        scaled = round(radius * 2**SUBPIXEL_BITS)
+        cv2.circle(canvas, point, scaled, colour, cv2.FILLED, cv2.LINE_AA, SUBPIXEL_BITS)
+
+    for row, (keypoints, box) in enumerate(zip(poses.keypoints, poses.boxes, strict=True)):
+        width = max(round(min(max(box[2:]), max(image.shape)) / 90), 1)
+        points = np.round(keypoints.clip(-1e6, 1e6) * 2**SUBPIXEL_BITS).astype(int).tolist()
+        shown = poses.keypoint_scores[row] > MIN_CONFIDENCE
         for start, end in (link for link in links if shown[link].all()):
             sides = {skeleton.sides[start], skeleton.sides[end]} - {None}
-            colour = COLOURS[sides.pop() if len(sides) == 1 else None]
+            colour = colours[sides.pop() if len(sides) == 1 else None]
             cv2.line(canvas, points[start], points[end], colour, width, cv2.LINE_AA, SUBPIXEL_BITS)
         for joint in np.flatnonzero(shown):
-            for radius, colour in (
-                (1.3 * width + 1, OUTLINE),
-                (1.3 * width, COLOURS[skeleton.sides[joint]]),
-            ):
-                scaled = round(radius * 2**SUBPIXEL_BITS)
-                cv2.circle(
-                    canvas, points[joint], scaled, colour, cv2.FILLED, cv2.LINE_AA, SUBPIXEL_BITS
+            dot(points[joint], 1.3 * width + 1, OUTLINE)
+            dot(points[joint], 1.3 * width, colours[skeleton.sides[joint]])
+        if poses.track_ids is not None and shown.any():
+            at = np.maximum(keypoints[shown].min(axis=0) - 4 * width, [0, 14]).astype(int).tolist()
+            size = max(width / 5, 0.45)
+            for colour, thickness in ((OUTLINE, 4), ((255, 255, 255), 1 + width // 4)):
+                cv2.putText(
+                    canvas, f"#{poses.track_ids[row]}", at, 0, size, colour, thickness, cv2.LINE_AA
                 )
     return canvas
+
+
+def drawn_crop(crop: np.ndarray, transform: np.ndarray, poses: Poses, height: int) -> np.ndarray:
+    """The crop at another `height`, with `poses` on it. `transform` is their image → crop."""
+    size = height, height * crop.shape[1] // crop.shape[0]
+    to_tile = heatmap_transform(crop.shape[:2], size)
+    keypoints = transform_points(to_tile @ transform, poses.keypoints)
+    boxes = whole_image_boxes(np.array([size] * len(poses)))
+    return draw_poses(warp(crop, to_tile, size), replace(poses, keypoints=keypoints, boxes=boxes))
 
 
 def contact_sheet(tiles: list[np.ndarray], columns: int = 4) -> np.ndarray:

@@ -2,15 +2,18 @@
 
 from copy import deepcopy
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_weights
 
+from wasp_pose.cuda_graphs import Replayed
 from wasp_pose.hardware import autocast, compute_dtype
 from wasp_pose.models.layers import Readout
-from wasp_pose.models.network import Output, PoseNetwork
+from wasp_pose.models.network import PoseNetwork
+from wasp_pose.models.output import Output
 
 CONVOLUTIONS = nn.Conv2d | nn.ConvTranspose2d
 
@@ -24,10 +27,23 @@ class TorchEngine:
         for layer in self.network.modules():
             if isinstance(layer, CONVOLUTIONS) and not isinstance(layer, Readout):
                 layer.to(self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._replayed = Replayed(self._forward) if device.type == "cuda" else None
 
     def __call__(self, crops: np.ndarray, frames: int, state: Tensor | None) -> Output:
+        batch = torch.from_numpy(crops).to(self.device)
+        if self._replayed is None or frames > 1:
+            return self._forward(batch, frames, state)
+        # Each size of batch has its own recording, so sizes are rounded up to a few.
+        count, step = len(batch), 2 ** max(len(batch).bit_length() - 2, 0)
+        if count % step:
+            rows = torch.arange(count + -count % step, device=self.device) % count
+            batch, state = batch[rows], None if state is None else state[rows]
+        output: Any = self._replayed(batch, 1, state)
+        return Output(*(part if part is None else part[:count].clone() for part in output))
+
+    def _forward(self, crops: Tensor, frames: int, state: Tensor | None) -> Output:
         with torch.no_grad(), autocast(self.device, self.dtype):
-            output: Output = self.network(torch.from_numpy(crops).to(self.device), frames, state)
+            output: Output = self.network(crops, frames, state)
         return output
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
-from typing import NamedTuple, Protocol
+from typing import Protocol, TypeVar
 
 import cv2
 import numpy as np
@@ -10,34 +10,23 @@ import torch
 from torch import Tensor
 
 from wasp_pose import bones, heatmaps
-from wasp_pose.geometry import Size, box_transforms, heatmap_transform, transform_points, warp
+from wasp_pose.geometry import heatmap_transform, transform_points
+from wasp_pose.inference.shots import Shot
 from wasp_pose.models.card import ModelCard
-from wasp_pose.models.network import Output
+from wasp_pose.models.output import Output
 from wasp_pose.poses import Poses
 
 CONFIDENT = 0.2  # joints below this do not count towards a person's score
 BATCH_PIXELS = {"cpu": 2**19, "cuda": 2**22}  # small batches stay in a CPU's cache
+MAX_WAITING_IMAGES = 32  # for a batch to fill; a caller may be holding their pixels
+
+Key = TypeVar("Key")
 
 
 class Engine(Protocol):
     device: torch.device
 
     def __call__(self, crops: np.ndarray, frames: int, state: Tensor | None) -> Output: ...
-
-
-class Shot(NamedTuple):
-    """One person, cropped for the network."""
-
-    crop: np.ndarray
-    transform: np.ndarray  # image → crop
-    box: np.ndarray
-    box_score: float = 1.0
-    track: int = -1  # consecutive shots with one number are one person's clip
-
-
-def shoot(image: np.ndarray, box: np.ndarray, crop_size: Size, box_score: float = 1.0) -> Shot:
-    (transform,) = box_transforms(box[None], np.array([image.shape[:2]]), crop_size)
-    return Shot(warp(image, transform, crop_size), transform, box, box_score)
 
 
 class Estimator:
@@ -62,6 +51,29 @@ class Estimator:
 
     def estimate_all(self, shots: Iterable[Shot]) -> Poses:
         return Poses.concatenate([*self.stream(shots)] or [self.nobody()])
+
+    def batched(self, images: Iterable[tuple[Key, list[Shot]]]) -> Iterator[tuple[Key, Poses]]:
+        """Each image's poses, from batches that run across images."""
+        waiting: list[tuple[Key, list[Shot]]] = []
+
+        def flush() -> Iterator[tuple[Key, Poses]]:
+            poses = self.estimate_all(shot for _, shots in waiting for shot in shots)
+            for key, shots in waiting:
+                yield key, poses[: len(shots)]
+                poses = poses[len(shots) :]
+            waiting.clear()
+
+        for image in images:
+            waiting.append(image)
+            people = sum(len(shots) for _, shots in waiting)
+            if people >= self.batch_size or len(waiting) == MAX_WAITING_IMAGES:
+                yield from flush()
+        yield from flush()
+
+    def blank_memory(self) -> Tensor:
+        """A video model's state for one person whom it has not seen yet."""
+        assert self.card.state_shape is not None
+        return torch.zeros(1 + self.flip_test, *self.card.state_shape, device=self.engine.device)
 
     def nobody(self) -> Poses:
         return Poses.empty(self.card.skeleton, with_3d=self.card.skeleton_length_mm is not None)

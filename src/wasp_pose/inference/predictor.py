@@ -1,83 +1,126 @@
 """The Python interface to a trained model."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wasp_pose.data.images import as_image
-from wasp_pose.data.video import read_frames
+from wasp_pose.data.images import Picture, as_image, images_in
+from wasp_pose.data.video import Frame, is_video, read_frames
 from wasp_pose.errors import UserError
 from wasp_pose.geometry import whole_image_boxes
-from wasp_pose.hardware import best_device
-from wasp_pose.inference.engine import TorchEngine
-from wasp_pose.inference.estimator import Estimator, Shot, shoot
-from wasp_pose.models.saved import load_network
+from wasp_pose.inference.estimator import Estimator
+from wasp_pose.inference.runtimes import open_estimator
+from wasp_pose.inference.shots import Shot, shoot
+from wasp_pose.inference.video import follow
+from wasp_pose.parallel import map_ahead
 from wasp_pose.poses import Poses
 
-Source = str | Path | np.ndarray
-Key = TypeVar("Key")
+if TYPE_CHECKING:
+    from wasp_pose.inference.detector import Detector
+
+FrameBoxes = Mapping[int, ArrayLike]  # by frame number; a frame that is not there has nobody
 
 
 class PoseModel:
-    def __init__(self, estimator: Estimator) -> None:
-        self.estimator, self.card, self.skeleton = (
-            estimator,
-            estimator.card,
-            estimator.card.skeleton,
-        )
+    def __init__(self, estimator: Estimator, detector: str | None = None) -> None:
+        self.estimator, self.card = estimator, estimator.card
+        self.skeleton, self._detector_name = estimator.card.skeleton, detector
 
     @classmethod
-    def open(cls, folder: Path, precision: str = "auto") -> Self:
-        network = load_network(folder)
-        return cls(Estimator(network.card, TorchEngine(network, best_device(), precision)))
+    def open(cls, folder: Path, precision: str = "auto", detector: str | None = None) -> Self:
+        return cls(open_estimator(folder, precision), detector)
 
-    def predict(self, image: Source, boxes: ArrayLike | None = None) -> Poses:
+    @cached_property
+    def detector(self) -> "Detector | None":
+        """Loaded when it is first needed. None for a model that takes the whole image."""
+        if not (self._detector_name or self.card.model.detect):
+            return None
+        from wasp_pose.inference.detector import DEFAULT_DETECTOR, Detector
+
+        return Detector(self._detector_name or DEFAULT_DETECTOR, self.card.model.detect or "person")
+
+    def predict(self, image: Picture, boxes: ArrayLike | None = None) -> Poses:
         """The people in an image file or an RGB array.
 
         `boxes` has a row for each person: left, top, width, height, and perhaps a score.
-        Without it, the whole image is one person's box.
+        Without it, they come from the detector, or else the whole image is one person's box.
         """
+        if isinstance(image, list) or (
+            isinstance(image, str | Path) and (os.path.isdir(image) or is_video(Path(image)))
+        ):
+            raise UserError("`predict` takes one image. Use `predict_many`, or `track` for video.")
         return self.estimator.estimate_all(self.shots(as_image(image), boxes))
 
-    def track(self, frames: str | Path | Iterable[Source]) -> Iterator[Poses]:
-        """One person through a video file or a sequence of images, a frame at a time."""
-        if isinstance(frames, str | Path):
-            frames = (frame.image for frame in read_frames(Path(frames)))
-        state = None
-        for frame in frames:
-            poses, state = self.estimator.estimate(self.shots(as_image(frame)), state=state)
-            yield replace(poses, track_ids=np.zeros(1, int))
+    def predict_many(
+        self,
+        images: str | Path | Iterable[Picture],
+        boxes: Iterable[ArrayLike | None] | None = None,
+    ) -> Iterator[Poses]:
+        """The people in each image of a sequence or a folder, from batches across images."""
+        sources = images_in(Path(images)) if isinstance(images, str | Path) else images
+        # A caller's array may be a buffer that the next image overwrites, and we read ahead.
+        copies = (s.copy() if isinstance(s, np.ndarray) else s for s in sources)
+        decoded = map_ahead(as_image, copies)
+        given = ((i, None) for i in decoded) if boxes is None else zip(decoded, boxes, strict=True)
+        for _, poses in self.estimator.batched((None, self.shots(*pair)) for pair in given):
+            yield poses
+
+    def track(
+        self,
+        video: str | Path | Iterable[Picture],
+        boxes: FrameBoxes | None = None,
+        smooth: bool = True,
+        detect_every: int = 1,
+        fps: float = 30,
+    ) -> Iterator[Poses]:
+        """Each frame's people, with track ids. `fps` times a folder or a sequence of images."""
+        if isinstance(video, str | Path) and not os.path.isdir(video):
+            results = self.follow(read_frames(Path(video)), boxes, smooth, detect_every)
+        else:
+            images = images_in(Path(video)) if isinstance(video, str | Path) else video
+            frames = (Frame(n, n / fps, as_image(image)) for n, image in enumerate(images))
+            results = self.follow(frames, boxes, smooth, detect_every, live=True)
+        return (poses for _, poses in results)
+
+    def follow(
+        self,
+        frames: Iterable[Frame],
+        boxes: FrameBoxes | None,
+        smooth: bool,
+        detect_every: int,
+        live: bool = False,
+    ) -> Iterator[tuple[Frame, Poses]]:
+        if detect_every < 1:
+            raise UserError("detect_every counts frames, so it must be 1 or more.")
+
+        def find(frame: Frame) -> np.ndarray:
+            return self.boxes_in(
+                frame.image, None if boxes is None else boxes.get(frame.number, [])
+            )
+
+        every = detect_every if boxes is None and self.detector else 1
+        return follow(self.estimator, frames, find, every, smooth, live)
+
+    def boxes_in(self, image: np.ndarray, given: ArrayLike | None = None) -> np.ndarray:
+        """(N, 5) boxes with scores."""
+        if given is None and self.detector:
+            return self.detector(image)
+        return _checked(whole_image_boxes(np.array(image.shape[:2])) if given is None else given)
 
     def shots(self, image: np.ndarray, boxes: ArrayLike | None = None) -> list[Shot]:
-        rows = whole_image_boxes(np.array([image.shape[:2]])) if boxes is None else _checked(boxes)
-        return [shoot(image, row[:4], self.estimator.crop_size, *row[4:]) for row in rows]
-
-    def batched(self, images: Iterable[tuple[Key, list[Shot]]]) -> Iterator[tuple[Key, Poses]]:
-        """Each image's poses, from batches that run across images."""
-        waiting: list[tuple[Key, list[Shot]]] = []
-
-        def flush() -> Iterator[tuple[Key, Poses]]:
-            poses = self.estimator.estimate_all(shot for _, shots in waiting for shot in shots)
-            for key, shots in waiting:
-                yield key, poses[: len(shots)]
-                poses = poses[len(shots) :]
-            waiting.clear()
-
-        for image in images:
-            waiting.append(image)
-            if sum(max(len(shots), 1) for _, shots in waiting) >= self.estimator.batch_size:
-                yield from flush()
-        yield from flush()
+        size = self.estimator.crop_size
+        return [shoot(image, row[:4], size, row[4]) for row in self.boxes_in(image, boxes)]
 
 
 def _checked(boxes: ArrayLike) -> np.ndarray:
     with suppress(TypeError, ValueError):
         rows = np.atleast_2d(np.asarray(boxes, float)) if np.size(boxes) else np.zeros((0, 4))
         if rows.shape[1:] in ((4,), (5,)) and np.isfinite(rows).all() and (rows[:, 2:4] >= 0).all():
-            return rows
+            return np.column_stack([rows, np.ones(len(rows))])[:, :5]
     raise UserError("Each box must be left, top, width and height in pixels, and perhaps a score.")

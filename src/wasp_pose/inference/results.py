@@ -1,29 +1,17 @@
-"""Files in COCO's results format: poses going out, and poses or boxes coming in."""
+"""Reading poses or boxes in COCO's results format."""
 
-import json
 import math
-import re
-import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from itertools import chain, repeat
-from pathlib import Path, PurePosixPath
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from wasp_pose.errors import UserError
-from wasp_pose.files import read_json, replacing
+from wasp_pose.files import read_json
 
 Record = dict[str, Any]
-
-
-def image_ids(names: Sequence[str]) -> Sequence[int | str]:
-    """The number in each file's name, as LSP, MPII and COCO have it; failing that, the names."""
-    matches = [re.search(r"(\d{1,15})\D*$", PurePosixPath(name).stem) for name in names]
-    numbers = [int(match[1]) for match in matches if match]
-    return numbers if len(set(numbers)) == len(names) else list(names)
 
 
 def read_records(path: Path) -> list[Record]:
@@ -100,25 +88,3 @@ def unknown_images(path: Path, records: list[Record], unknown: np.ndarray, place
         f"{path} has {len(set(map(str, names))):,} unknown image ids (first: {names[0]}), "
         f"which are not in {place}. Use the file that was made for these images."
     )
-
-
-def require_apart(out: Path | None, boxes: Path | None) -> None:
-    if out is not None and boxes is not None and out.resolve() == boxes.resolve():
-        raise UserError(f"--out would overwrite the boxes in {boxes}. Name another file.")
-
-
-@contextmanager
-def results_writer(path: Path | None) -> Iterator[Callable[[Record], None]]:
-    """Writes a JSON list to `path` or standard output, so that no record waits in memory."""
-    if path is not None and path.suffix.lower() != ".json":
-        raise UserError(f"{path} must end in .json.")
-    with ExitStack() as stack:
-        file = (
-            stack.enter_context(stack.enter_context(replacing(path)).open("w"))
-            if path
-            else sys.stdout
-        )
-        separators = chain(["\n"], repeat(",\n"))
-        file.write("[")
-        yield lambda record: print(next(separators), json.dumps(record), sep="", end="", file=file)
-        file.write("\n]\n")

@@ -8,13 +8,18 @@ from pydantic import ValidationError
 from wasp_pose.config.base import Settings
 from wasp_pose.config.run import ModelSettings
 from wasp_pose.errors import UserError
-from wasp_pose.files import read_versioned
+from wasp_pose.files import digest, file_digest, read_versioned
 from wasp_pose.skeleton import Skeleton
 
 FORMAT_VERSION = 1
 CARD, WEIGHTS = "model.json", "model.safetensors"
 RUN_RECORD, HISTORY, SAMPLES = "run.json", "history.csv", "samples.jpg"  # how it was trained
-MODEL_FILES = CARD, WEIGHTS, RUN_RECORD, HISTORY, SAMPLES
+VALIDATION = "validation.json"
+MODEL_FILES = CARD, WEIGHTS, RUN_RECORD, HISTORY, SAMPLES, VALIDATION
+EXPORT_RECORD, ONNX, OPENVINO = "export.json", "model.onnx", "model.xml"
+NETWORK_FILES = {"torch": (WEIGHTS,), "onnxruntime": (ONNX,), "openvino": (OPENVINO, "model.bin")}
+EXPORT_FILES = EXPORT_RECORD, CARD, ONNX, *NETWORK_FILES["openvino"]
+BOX_CHANNELS = "box_centre", "box_top_left", "box_top_right", "box_bottom_left", "box_bottom_right"
 
 Triple = tuple[float, float, float]
 
@@ -48,6 +53,37 @@ class ModelCard(Settings):
             key = ".".join(map(str, problem["loc"]))
             raise UserError(f"{folder / CARD} is damaged at '{key}': {problem['msg']}") from None
 
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """The heatmaps' names."""
+        return self.skeleton.joints + BOX_CHANNELS * (self.model.architecture.head == "unipose")
+
+    @property
+    def state_shape(self) -> tuple[int, ...] | None:
+        """Of a video model's memory of one crop: final heatmaps, hidden state and cell."""
+        depth = len(self.channels) + 2 * self.model.lstm_hidden
+        return (
+            (depth, *self.model.heatmap_size) if self.model.architecture.extra == "lstm" else None
+        )
+
     def learnt_from(self, labels: str, split: str) -> bool:
         sources = self.data + self.inherited_data
         return any(source.labels == labels and split in source.splits for source in sources)
+
+
+def runtime_of(folder: Path) -> str:
+    """The library that runs the network in a model's folder."""
+    present = (name for name, files in NETWORK_FILES.items() if (folder / files[0]).is_file())
+    return next(present, "torch")
+
+
+def model_files(folder: Path) -> list[Path]:
+    """Those that are ours, whatever else lies in the folder."""
+    return sorted(
+        path for name in {*MODEL_FILES, *EXPORT_FILES} if (path := folder / name).is_file()
+    )
+
+
+def network_digest(folder: Path) -> str:
+    digests = [file_digest(folder / name) for name in NETWORK_FILES[runtime_of(folder)]]
+    return digests[0] if len(digests) == 1 else digest(digests)

@@ -1,23 +1,14 @@
 """Every architecture, as one network: a trunk, a head, and perhaps memory or depth."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 
-from wasp_pose.heatmaps import BOX_CHANNELS
 from wasp_pose.models.backbones import HRNet, ResNet
 from wasp_pose.models.card import ModelCard
 from wasp_pose.models.depth import DepthRegressor
 from wasp_pose.models.heads import PlainHead, WaterfallHead
+from wasp_pose.models.output import Output
 from wasp_pose.models.temporal import HeatmapLSTM
-
-
-class Output(NamedTuple):
-    heatmaps: Tensor  # (N, C, h, w): the joints', then any of the box's
-    depths: Tensor | None = None  # (N, K) in half crop heights
-    state: Tensor | None = None  # for the clips' next frames
-    frame_heatmaps: Tensor | None = None  # a video model's, before its memory corrects them
 
 
 class PoseNetwork(nn.Module):
@@ -28,8 +19,7 @@ class PoseNetwork(nn.Module):
         super().__init__()
         self.card, settings, skeleton = card, card.model, card.skeleton
         architecture, extra = settings.architecture, settings.architecture.extra
-        self.channels = skeleton.joints + (BOX_CHANNELS if architecture.head == "unipose" else ())
-        outputs = len(self.channels)
+        outputs = len(card.channels)
         self.register_buffer("mean", torch.tensor(card.mean), persistent=False)
         self.register_buffer("std", torch.tensor(card.std), persistent=False)
         self.backbone = (HRNet if architecture.is_hrnet else ResNet)(settings, pretrained)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from wasp_pose.errors import UserError
 from wasp_pose.files import write_json
-from wasp_pose.models.card import CARD, WEIGHTS, ModelCard
+from wasp_pose.models.card import CARD, WEIGHTS, ModelCard, runtime_of
 from wasp_pose.models.network import PoseNetwork
 
 
@@ -21,6 +21,8 @@ def save_model(folder: Path, card: ModelCard, weights: Mapping[str, Tensor]) -> 
 
 def load_network(folder: Path) -> PoseNetwork:
     """The network with all of its weights, or an error: never a part of them."""
+    if runtime_of(folder) != "torch":
+        raise UserError(f"{folder} is an export. Name the model that it was made from.")
     network = PoseNetwork(ModelCard.read(folder))
     try:
         network.load_state_dict(load_file(folder / WEIGHTS))

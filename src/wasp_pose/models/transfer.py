@@ -21,7 +21,7 @@ JOINT_AXES = {
 
 def transfer(source: Mapping[str, Tensor], channels: tuple[str, ...], target: PoseNetwork) -> str:
     """Copy what fits, matching `source`'s `channels` by name. Returns an account of it."""
-    order = Skeleton(channels).find(*target.channels)
+    order = Skeleton(channels).find(*target.card.channels)
     same_channels = np.array_equal(order, np.arange(len(channels)))
     weights, fresh = target.state_dict(), []
     for name, tensor in weights.items():

@@ -109,7 +109,7 @@ class Batches(Dataset[Batch]):
         if self.card.model.architecture.head == "unipose":
             points = np.hstack([points, heatmaps.box_points(points, labelled, heatmap_size)])
             has_box = labelled.any(axis=1, keepdims=True)
-            labelled = np.hstack([labelled, has_box.repeat(len(heatmaps.BOX_CHANNELS), axis=1)])
+            labelled = np.hstack([labelled, has_box.repeat(len(heatmaps.BOX_ANCHORS), axis=1)])
         arrays = crops, points.astype("f4"), labelled, (joints / (size[0] / 2)).astype("f4")
         return Batch(*(torch.from_numpy(a).unflatten(0, (self.frames, -1)) for a in arrays))
 
@@ -149,7 +149,7 @@ def _one_thread(_: int) -> None:
 
 def _clips(prepared: Prepared, splits: tuple[str, ...], frames: int) -> np.ndarray:
     """(S, frames) rows: the clip from each person on. A short clip or a picture repeats its end."""
-    rows = prepared.annotations.rows(*splits)
+    rows = prepared.training_rows(*splits)
     tracks = prepared.annotations.people.tracks[rows]
     starts = np.flatnonzero((np.diff(tracks, prepend=-2) != 0) | (tracks < 0))
     lengths = np.diff(starts, append=len(rows))

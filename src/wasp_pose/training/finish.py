@@ -1,7 +1,6 @@
 """Turning a run's last checkpoint into a model folder."""
 
 import csv
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,12 +9,21 @@ import numpy as np
 
 from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
-from wasp_pose.evaluation.run_model import prepared_shots
+from wasp_pose.evaluation.crops import prepared_shots
 from wasp_pose.files import read_json, require_lasting, write_json
-from wasp_pose.geometry import heatmap_transform, transform_points, warp, whole_image_boxes
-from wasp_pose.inference.drawing import contact_sheet, draw_poses, save_picture
-from wasp_pose.inference.predictor import PoseModel
-from wasp_pose.models.card import CARD, FORMAT_VERSION, HISTORY, MODEL_FILES, RUN_RECORD, SAMPLES
+from wasp_pose.inference.drawing import contact_sheet, drawn_crop, save_picture
+from wasp_pose.inference.estimator import Estimator
+from wasp_pose.inference.runtimes import open_estimator
+from wasp_pose.models.card import (
+    CARD,
+    EXPORT_RECORD,
+    FORMAT_VERSION,
+    HISTORY,
+    MODEL_FILES,
+    RUN_RECORD,
+    SAMPLES,
+    VALIDATION,
+)
 from wasp_pose.models.saved import save_model
 from wasp_pose.training.checkpoint import Checkpoint
 from wasp_pose.training.job import Job
@@ -28,6 +36,8 @@ def require_model_folder(out: Path) -> None:
     require_lasting(out)
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Name a folder for the model.")
+    if (out / EXPORT_RECORD).exists():
+        raise UserError(f"{out} holds an export. Use a new folder.")
     clashes = [n for n in MODEL_FILES if (out / n).exists()]
     if clashes and not (CARD in clashes and b'"skeleton"' in (out / CARD).read_bytes()):
         raise UserError(f"{out} holds a {clashes[0]} that would be lost. Use a new folder.")
@@ -47,7 +57,7 @@ def write_model(
         "key": job.key,
         "settings": job.settings.model_dump(mode="json"),
         "step": standing.best_step or standing.step,
-        "validation": standing.best,
+        "validation": standing.best and {k: v for k, v in standing.best.items() if k != "tally"},
         **provenance,
     }
     out.mkdir(parents=True, exist_ok=True)
@@ -55,8 +65,10 @@ def write_model(
         draft = Path(name)
         save_model(draft, job.card, checkpoint.chosen_weights)
         write_json(draft / RUN_RECORD, record)
+        validation = {"format_version": FORMAT_VERSION, **(standing.best or {})}
+        write_json(draft / VALIDATION, validation, indent=None)
         _write_history(draft / HISTORY, standing.history)
-        save_picture(draft / SAMPLES, _samples(PoseModel.open(draft), data))
+        save_picture(draft / SAMPLES, _samples(open_estimator(draft), data))
         for file in sorted(MODEL_FILES, key=RUN_RECORD.__eq__):  # the record last, as the seal
             (draft / file).replace(out / file)
 
@@ -68,20 +80,15 @@ def _write_history(path: Path, history: list[dict[str, float]]) -> None:
         writer.writerows(history)
 
 
-def _samples(model: PoseModel, prepared: Prepared) -> np.ndarray:
+def _samples(estimator: Estimator, prepared: Prepared) -> np.ndarray:
     """Predictions on validation crops, or on training crops if there are none."""
-    data, estimator = prepared.annotations, model.estimator
+    data = prepared.annotations
     rows = data.rows(data.validation_split or "train")
     rows = rows[np.unique(np.linspace(0, len(rows) - 1, SAMPLE_COUNT).astype(int))]
     shots = [
         shot._replace(track=-1) for shot in prepared_shots(prepared, rows, estimator.crop_size)
     ]
     poses = estimator.estimate_all(shots)
-    size = SAMPLE_HEIGHT, SAMPLE_HEIGHT * estimator.crop_size[1] // estimator.crop_size[0]
-    to_tile = heatmap_transform(estimator.crop_size, size)
-    keypoints = transform_points(to_tile @ [shot.transform for shot in shots], poses.keypoints)
-    poses = replace(
-        poses, keypoints=keypoints, boxes=whole_image_boxes(np.array([size] * len(rows)))
+    return contact_sheet(
+        [drawn_crop(s.crop, s.transform, poses[at], SAMPLE_HEIGHT) for at, s in enumerate(shots)]
     )
-    tiles = [draw_poses(warp(shot.crop, to_tile, size), poses[at]) for at, shot in enumerate(shots)]
-    return contact_sheet(tiles)

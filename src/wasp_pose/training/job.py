@@ -67,7 +67,7 @@ def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | N
         torch.manual_seed(settings.train.seed)
         network = PoseNetwork(card, pretrained=parent is None and settings.init == "imagenet")
     if parent is not None:
-        notes.append(transfer(parent.state_dict(), parent.channels, network))
+        notes.append(transfer(parent.state_dict(), parent.card.channels, network))
     return Job(settings, card, network.state_dict(), tuple(notes))
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from wasp_pose.cuda_graphs import Replayed
 from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
 from wasp_pose.evaluation.result import is_better
@@ -64,6 +65,11 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(worker.device.type, enabled=self.dtype == torch.float16)
         if start.standing.scaler:
             self.scaler.load_state_dict(start.standing.scaler)
+        # A recording cannot hold DDP's exchange of gradients, which overlaps the backward pass.
+        is_lone_gpu = worker.device.type == "cuda" and worker.count == 1
+        self.backward: Callable[..., Tensor] = (
+            Replayed(self._backward) if is_lone_gpu else self._backward
+        )
 
     def run(self, last_epoch: int | None = None) -> Checkpoint:
         """Train to the end, or pause after `last_epoch`."""
@@ -77,7 +83,7 @@ class Trainer:
 
         steps = range(standing.step, (last_epoch or self.settings.epochs) * per_epoch)
         for batch in self.batches.load(steps, worker.device, worker.cores):
-            losses.append(self._step(batch))
+            losses.append(self.step(batch))
             standing.step += 1
             epoch_ended = standing.step % per_epoch == 0
             if standing.step % check_every and not epoch_ended:
@@ -105,15 +111,23 @@ class Trainer:
             checked_at = time.monotonic()
         return self.checkpoint()
 
-    def _step(self, batch: Batch) -> Tensor:
+    def step(self, batch: Batch) -> Tensor:
         """One update. Returns this worker's part of the batch's mean loss."""
         worker, settings, step = self.worker, self.settings, self.standing.step
         torch.manual_seed(hash((settings.seed, step, worker.rank)))  # dropout repeats on resuming
         for group in self.optimiser.param_groups:
             group["lr"] = learning_rate(settings, step, self.batches.steps_per_epoch)
 
-        total = torch.zeros((), device=worker.device)
-        parts = batch.split(self.passes)
+        total = self.backward(*batch).clone()
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+        return total
+
+    def _backward(self, *tensors: Tensor) -> Tensor:
+        """Leave a batch's gradients in the parameters."""
+        worker, settings = self.worker, self.settings
+        self.optimiser.zero_grad()
+        total, parts = torch.zeros((), device=worker.device), Batch(*tensors).split(self.passes)
         for part in parts:
             frames, samples = part.crops.shape[:2]
             with nullcontext() if worker.count == 1 or part is parts[-1] else self.model.no_sync():
@@ -123,9 +137,6 @@ class Trainer:
                 loss = loss * samples / settings.batch_size
                 self.scaler.scale(loss * worker.count).backward()  # DDP averages over workers
             total += loss.detach()
-        self.scaler.step(self.optimiser)
-        self.scaler.update()
-        self.optimiser.zero_grad()
         return total
 
     def _record(self, losses: list[float]) -> float:
@@ -165,7 +176,7 @@ class Trainer:
             metric, value = result.headline
             row[f"val_{metric}"] = value
             if not standing.best or not is_better(metric, standing.best["metrics"][metric], value):
-                standing.best, standing.best_step = result.as_json(), standing.step
+                standing.best, standing.best_step = result.as_record(), standing.step
                 self.best_weights = {n: t.clone() for n, t in self.network.state_dict().items()}
         standing.history.append(row)
         standing.epoch_loss = 0.0

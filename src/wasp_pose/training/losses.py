@@ -6,7 +6,7 @@ from torch import Tensor
 from wasp_pose import heatmaps
 from wasp_pose.config.run import TrainSettings
 from wasp_pose.models.card import ModelCard
-from wasp_pose.models.network import Output
+from wasp_pose.models.output import Output
 from wasp_pose.skeleton import Skeleton, chains
 from wasp_pose.training.batches import Batch
 
@@ -55,10 +55,12 @@ def geometric_loss(joints: Tensor, labelled: Tensor, skeleton: Skeleton) -> Tens
     loss = joints.new_zeros(())
     for group in BONE_GROUPS:
         bones = [(*bone, weight) for path, weight in group.items() for bone in chains(path)]
-        starts, ends, weights = zip(*bones, strict=True)
-        first, second = skeleton.find(*starts).tolist(), skeleton.find(*ends).tolist()
-        known = labelled[:, first] & labelled[:, second]
-        lengths = (joints[:, first] - joints[:, second]).norm(dim=-1) * joints.new_tensor(weights)
+        # Bone by bone: a list of indices would be copied to the GPU, which a CUDA graph forbids.
+        ends = [(skeleton.find(a).item(), skeleton.find(b).item(), w) for a, b, w in bones]
+        known = torch.stack([labelled[:, a] & labelled[:, b] for a, b, _ in ends], dim=1)
+        lengths = torch.stack(
+            [w * (joints[:, a] - joints[:, b]).norm(dim=-1) for a, b, w in ends], dim=1
+        )
         counts = known.sum(dim=1, keepdim=True).clamp(min=1)
         means = (lengths * known).sum(dim=1, keepdim=True) / counts
         loss = loss + 0.5 * ((lengths - means) ** 2 * known / counts).sum(dim=1).mean()

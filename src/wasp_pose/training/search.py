@@ -14,13 +14,12 @@ from matplotlib.ticker import MaxNLocator
 from wasp_pose.config.architectures import PAPER_RATES, PAPER_SIGMA
 from wasp_pose.config.recipe import changed
 from wasp_pose.config.run import RunSettings
-from wasp_pose.config.tune import Range, TuneSettings
+from wasp_pose.config.tune import BEST, PLOT, RECORD, TABLE, Range, TuneSettings
 from wasp_pose.errors import UserError
 from wasp_pose.evaluation.result import LOWER_IS_BETTER
 from wasp_pose.files import read_versioned, write_json
 
 FORMAT_VERSION = 1
-BEST, RECORD, TABLE, PLOT = "best.json", "search.json", "trials.csv", "trials.png"
 UNSEARCHABLE = ("model.name", "train.epochs", "train.validate_every")
 
 Choice = dict[str, Any]  # dotted key → value

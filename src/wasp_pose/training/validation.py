@@ -3,8 +3,9 @@
 import numpy as np
 
 from wasp_pose.data.shards import Prepared
+from wasp_pose.evaluation.crops import prepared_shots
 from wasp_pose.evaluation.result import Result
-from wasp_pose.evaluation.run_model import as_predictions, prepared_shots
+from wasp_pose.evaluation.run_model import as_predictions
 from wasp_pose.evaluation.score import score
 from wasp_pose.inference.engine import TorchEngine
 from wasp_pose.inference.estimator import Estimator

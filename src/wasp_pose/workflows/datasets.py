@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from wasp_pose.cluster.start import cluster_address, connected
 from wasp_pose.config.cluster import ClusterSettings
-from wasp_pose.config.data import PrepareSettings
+from wasp_pose.config.data import LabelSettings, PrepareSettings
 from wasp_pose.config.run import RunSettings
 from wasp_pose.console import tell
 from wasp_pose.data.annotations import Annotations
@@ -19,8 +19,8 @@ from wasp_pose.data.shards import Prepared, is_prepared
 from wasp_pose.data.sources import cache_folder, public_name
 
 
-def read_and_tell(source: str | Path) -> Annotations:
-    data = read_dataset(source)
+def read_and_tell(source: str | Path, labels: LabelSettings) -> Annotations:
+    data = read_dataset(source, labels)
     counts = ", ".join(f"{split} {len(data.rows(split)):,}" for split in data.splits)
     tell(f"{public_name(str(source))}: {data.format}; people in {counts}")
     for note in () if is_prepared(data.root) else data.notes:
@@ -57,7 +57,7 @@ def prepared_datasets(
     sources: Sequence[str | Path], settings: PrepareSettings, cluster: ClusterSettings
 ) -> Iterator[list[Prepared]]:
     """Data that is not prepared yet is prepared for as long as it is needed."""
-    everything = [read_and_tell(source) for source in sources]
+    everything = [read_and_tell(source, settings) for source in sources]
     cache_folder().mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=cache_folder(), prefix="prepared-") as scratch:
         folders = [data.root for data in everything]

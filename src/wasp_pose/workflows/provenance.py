@@ -1,10 +1,14 @@
-"""Which commit and data a run came from."""
+"""Which commit, data and search a run came from."""
 
 import os
 import shutil
 import subprocess
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wasp_pose.config.tune import BEST, RECORD
+from wasp_pose.files import read_json
 
 if TYPE_CHECKING:
     from wasp_pose.data.shards import Prepared
@@ -23,6 +27,13 @@ def git_commit() -> str | None:
     return found.stdout.strip() if found.returncode == 0 else None
 
 
-def run_tags(datasets: Iterable["Prepared"]) -> dict[str, str | None]:
+def run_tags(commit: str | None, datasets: Iterable["Prepared"]) -> dict[str, str | None]:
     fingerprints = ",".join(each.fingerprint for each in datasets)
-    return {"mlflow.source.git.commit": git_commit(), "data_fingerprint": fingerprints}
+    return {"mlflow.source.git.commit": commit, "data_fingerprint": fingerprints}
+
+
+def search_in(folder: Path | None) -> dict[str, Any] | None:
+    """Its key is also the `wasp_pose.key` tag of the search's run in MLflow."""
+    if folder is None or not (folder / RECORD).is_file():
+        return None
+    return {"key": read_json(folder / RECORD)["key"], "choice": read_json(folder / BEST)}

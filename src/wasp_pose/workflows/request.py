@@ -1,13 +1,12 @@
 """A run as a command line describes it."""
 
-import json
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from wasp_pose.api import model_folder
-from wasp_pose.config.recipe import OVERRIDE, Recipe, Run, read_run
+from wasp_pose.api import starting_model
+from wasp_pose.config.recipe import OVERRIDE, Recipe, Run, as_overrides, read_run
 from wasp_pose.config.run import FRESH_STARTS
 from wasp_pose.config.tune import TuneSettings
 from wasp_pose.data.shards import Prepared
@@ -25,35 +24,26 @@ class Request:
     init: Path | None
 
     @classmethod
-    def parse(
-        cls,
-        inputs: list[str],
-        model: str | None,
-        init: str | None,
-        params: Path | None,
-        name: str | None,
-    ) -> Self:
+    def parse(cls, inputs: list[str], params: Path | None, name: str | None, **flags: Any) -> Self:
+        """`flags` are options that stand for a key of `FLAG_KEYS`."""
         sources = [text for text in inputs if not OVERRIDE.match(text) or Path(text).exists()]
         if not sources:
             raise UserError("Name the data to train on: a folder, an archive or a URL.")
-        flags = {"model.name": model, "init": init}
-        overrides = [f"{key}={json.dumps(value)}" for key, value in flags.items() if value]
-        overrides += [text for text in inputs if text not in sources]
+        overrides = as_overrides(**flags) + [text for text in inputs if text not in sources]
         recipe, name = read_run(params, name, overrides)
 
         require_drivable_gpu(recipe.cluster)
-        start = recipe.runs[name].init
-        if start in FRESH_STARTS:
-            return cls(sources, recipe, recipe.runs[name], None)
-        if start in recipe.runs and init is None:
+        run = recipe.runs[name]
+        start = run.pretrained if run.init in FRESH_STARTS else run.init
+        if start is None:
+            return cls(sources, recipe, run, None)
+        if start in recipe.runs and not flags.get("init"):
             raise UserError(f"The run {name} starts from {start}. Name that model with --init.")
-        folder = model_folder(start)
-        parent = ModelCard.read(folder).model.model_dump(mode="json")
-        in_file = (
-            params is not None and "model" in read_run(params, name)[0].runs[name].model_fields_set
-        )
-        if not in_file and not any(text.startswith("model.name=") for text in overrides):
-            inherited = f"model={json.dumps(parent)}"  # fine-tuning keeps the architecture
+        folder = starting_model(start)
+        if not (params and "model" in read_run(params, name)[0].runs[name].model_fields_set) and (
+            not any(text.startswith("model.name=") for text in overrides)
+        ):  # fine-tuning keeps the architecture
+            inherited = f"model={ModelCard.read(folder).model.model_dump_json()}"
             recipe, name = read_run(params, name, [inherited, *overrides])
         return cls(sources, recipe, recipe.runs[name], folder)
 

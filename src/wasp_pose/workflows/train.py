@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from wasp_pose.cluster.start import cluster_address, connected
+from wasp_pose.cluster.start import connected
 from wasp_pose.cluster.storage import Storage
 from wasp_pose.config.cluster import ClusterSettings
 from wasp_pose.config.run import RunSettings
@@ -16,7 +16,7 @@ from wasp_pose.training.display import Display
 from wasp_pose.training.events import EpochEnded, Event
 from wasp_pose.training.finish import holds_result_of, require_model_folder, write_model
 from wasp_pose.training.job import plan_job
-from wasp_pose.workflows.provenance import git_commit, run_tags
+from wasp_pose.workflows.provenance import git_commit, run_tags, search_in
 
 LOCAL_STORAGE = ".wasp-pose"
 
@@ -32,7 +32,9 @@ def train(
     out: Path,
     cluster: ClusterSettings,
     init: Path | None = None,
+    search: Path | None = None,
 ) -> None:
+    """`search` is the folder of a search whose choice is among the settings."""
     started = time.monotonic()
     require_model_folder(out)
     storage = storage_for(cluster, out)
@@ -43,7 +45,8 @@ def train(
     for note in job.notes:
         tell(note)
 
-    with tracked_run(out.resolve().name, job.key, run_tags(datasets)) as run:
+    commit = git_commit()
+    with tracked_run(out.resolve().name, job.key, run_tags(commit, datasets)) as run:
         run.log_params(settings.model_dump(mode="json"))
         with Display() as display, connected(cluster):
             from wasp_pose.cluster.train import Site, train_on_ray
@@ -53,11 +56,11 @@ def train(
                 if isinstance(event, EpochEnded):
                     _log_epoch(run, event.row)
 
-            site = Site.set_up(cluster, storage, datasets, local=not cluster_address(cluster))
+            site = Site.set_up(cluster, storage, datasets)
             train_on_ray(job, site, report)
 
         checkpoint = site.last_checkpoint(job)
-        provenance = {"git_commit": git_commit(), "mlflow_run": run.id}
+        provenance = {"git_commit": commit, "mlflow_run": run.id, "search": search_in(search)}
         write_model(out, job, checkpoint, datasets[0], provenance)
         run.log_files(*(out / name for name in (CARD, RUN_RECORD, HISTORY, SAMPLES)))
     storage.remove(f"runs/{job.key}")

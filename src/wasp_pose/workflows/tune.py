@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from wasp_pose.cluster.start import cluster_address, connected
+from wasp_pose.cluster.start import connected
 from wasp_pose.config.cluster import ClusterSettings
 from wasp_pose.config.recipe import changed
 from wasp_pose.config.run import RunSettings
-from wasp_pose.config.tune import TuneSettings
+from wasp_pose.config.tune import BEST, BEST_PARAMS, PLOT, RECORD, TABLE, TuneSettings
 from wasp_pose.console import tell
 from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
@@ -15,20 +15,14 @@ from wasp_pose.files import digest, replacing, require_replaceable
 from wasp_pose.registry.tracking import tracked_run
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.search import (
-    BEST,
-    PLOT,
-    RECORD,
-    TABLE,
     Trial,
     best_trial,
     finished_trials,
     first_choices,
     write_results,
 )
-from wasp_pose.workflows.provenance import run_tags
+from wasp_pose.workflows.provenance import git_commit, run_tags
 from wasp_pose.workflows.train import storage_for
-
-BEST_PARAMS = "best.yaml"
 
 
 def tune(
@@ -50,7 +44,7 @@ def tune(
         return trials
 
     with (
-        tracked_run(f"tune {out.resolve().name}", key, run_tags(datasets)) as run,
+        tracked_run(f"tune {out.resolve().name}", key, run_tags(git_commit(), datasets)) as run,
         connected(cluster),
     ):
         from wasp_pose.cluster.train import Site
@@ -63,7 +57,7 @@ def tune(
             run.log_child(name, trial.choice, trial.history)
 
         run.log_params(settings.model_dump(mode="json") | {"tune": search.model_dump(mode="json")})
-        site = Site.set_up(cluster, storage, datasets, local=not cluster_address(cluster))
+        site = Site.set_up(cluster, storage, datasets)
         tell(f"Searching with {search.trials} trials")
         trials = search_on_ray(
             Search(key, settings, search, site),

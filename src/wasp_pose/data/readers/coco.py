@@ -1,138 +1,157 @@
-"""COCO keypoints."""
+"""COCO keypoints, as COCO ships them and as labelling tools export them."""
 
-import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from wasp_pose.data.annotations import AREA_PER_BOX, Annotations, Images, People, count_note
+from wasp_pose.data.annotations import Annotations, Images
 from wasp_pose.data.images import visible_files
+from wasp_pose.data.readers.coco_layout import image_files, label_files, split_of
+from wasp_pose.data.readers.exported import (
+    Exported,
+    chosen_category,
+    groups_of,
+    mended,
+    numbered_joints,
+)
 from wasp_pose.errors import UserError
 from wasp_pose.files import read_json
-from wasp_pose.geometry import enclosing_boxes
-from wasp_pose.skeleton import Skeleton, parse_joint
+from wasp_pose.skeleton import Skeleton
 
-LABEL_FILES = "annotations/person_keypoints_*.json"
 TEST_DEV_FILES = "annotations/image_info_test-dev*.json"
-SMALLEST_SIDE = 0.05  # of a derived box, as a share of its longer side or else of the image's
+
+Contents = dict[str, Any]
 
 
-def recognises(root: Path) -> bool:
-    return bool(visible_files(root, LABEL_FILES))
+class Category(NamedTuple):
+    id: Any
+    name: str
+    skeleton: Skeleton
+    others: set[str]  # the ids of the other categories with keypoints
 
 
-def read(root: Path) -> Annotations:
+def read(path: Path, wanted: str | None) -> Annotations | None:
+    root, files = label_files(path)
     images: list[Images] = []
-    people: list[People] = []
-    notes: list[str] = []
-    found: tuple[Any, Skeleton] | None = None
-    for path in visible_files(root, LABEL_FILES):
-        contents = read_json(path)
-        try:
-            category = _category(path, contents)
-            if found not in (None, category):
-                raise UserError(f"{path} has other joints than the label file before it.")
-            found, offset = category, sum(map(len, images))
-            images.append(_images(root, path, contents))
-            people.append(_people(path, contents, *category, images[-1], offset, notes))
-        except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
-            raise UserError(f"{path} is not in COCO's keypoint format: {error!r}") from None
-    assert found is not None
-    test_dev = visible_files(root, TEST_DEV_FILES)
+    people: list[Exported] = []
+    first: Category | None = None
+    for file in files:
+        contents = read_json(file)
+        if not isinstance(contents, dict) or not contents.keys() >= {"images", "annotations"}:
+            continue
+        with _as_coco(file):
+            if (category := _category(file, contents, wanted)) is None:
+                continue
+            if (first := first or category).skeleton.joints != category.skeleton.joints:
+                raise UserError(f"{file} has other joints than the label file before it.")
+            # Its boxes are the benchmark's, though some hold only the visible part of a person.
+            is_cocos_own = any(
+                "cocodataset.org" in str(r.get("coco_url")) for r in contents["images"][:1]
+            )
+            offset = sum(map(len, images))
+            images.append(_images(root, file, contents))
+            people.append(_people(root, file, contents, category, images[-1], offset))
+    if first is None:
+        return None
     # The publisher's archives hold the list of test images whether or not they were downloaded.
-    images += [_images(root, path, read_json(path)) for path in test_dev]
-
-    everyone = People.concatenate(people)
-    data = Annotations(
-        "coco", found[1], "oks", Images.concatenate(images), everyone, root=root,
-        unlabelled=("test-dev",) if test_dev else (), category_id=found[0], notes=tuple(notes),
+    test_dev = visible_files(root, TEST_DEV_FILES)
+    every_image = Images.concatenate(images + [_images(root, f, read_json(f)) for f in test_dev])
+    everyone, notes = mended(Exported.concatenate(people), every_image, trust_boxes=is_cocos_own)
+    return Annotations(
+        "coco", first.skeleton, "oks", every_image, everyone, root=root, notes=tuple(notes),
+        unlabelled=("test-dev",) if test_dev else (), category_id=first.id, subject=first.name,
     )  # fmt: skip
-    return data.with_people(everyone)
 
 
-def _category(path: Path, contents: dict[str, Any]) -> tuple[Any, Skeleton]:
-    categories = [category for category in contents["categories"] if category.get("keypoints")]
-    if len(categories) != 1:
-        names = ", ".join(str(category.get("name")) for category in categories) or "none"
-        raise UserError(f"{path} needs exactly one category with keypoints, and has: {names}.")
-    joints, links = tuple(map(str, categories[0]["keypoints"])), categories[0].get("skeleton") or []
-    if len({parse_joint(name) for name in joints}) < len(joints):
-        raise UserError(f"{path} names a joint twice: {', '.join(joints)}. Rename one.")
-    first = 0 if any(0 in link for link in links) else 1
-    named_links = tuple((joints[start - first], joints[end - first]) for start, end in links)
-    return categories[0]["id"], Skeleton(joints, named_links)
+@contextmanager
+def _as_coco(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
+        raise UserError(f"{file} is not in COCO's keypoint format: {error!r}") from None
 
 
-def _images(root: Path, path: Path, contents: dict[str, Any]) -> Images:
-    subset = re.sub("person_keypoints_|image_info_", "", path.stem)  # such as train2017
-    named = re.search("test-dev|test|val", subset)
-    folder = subset.replace("test-dev", "test")
-    if (root / "images" / folder).is_dir():
-        folder = f"images/{folder}"
-    records = contents["images"]
-    return Images.of(
-        ids=[record["id"] for record in records],
-        files=[f"{folder}/{record['file_name']}" for record in records],
-        splits=[named[0] if named else "train"] * len(records),
-        sizes=[(record.get("height") or 0, record.get("width") or 0) for record in records],
+def _category(file: Path, contents: Contents, wanted: str | None) -> Category | None:
+    listed = contents.get("categories") or [{"id": 1}]
+    categories = {each["id"]: each for each in listed if each.get("keypoints")}
+    if not categories:  # the names are missing, so the annotations must tell
+        records = (r for r in contents["annotations"] if r.get("keypoints"))
+        counts = {str(r.get("category_id", 1)): len(r["keypoints"]) // 3 for r in records}
+        categories = {
+            each["id"]: each | {"keypoints": numbered_joints(counts[str(each["id"])])}
+            for each in listed
+            if str(each["id"]) in counts
+        }
+    if not categories:
+        return None
+    names = {key: str(each.get("name", key)) for key, each in categories.items()}
+    key = chosen_category(names, wanted, file)
+    joints, links = (
+        tuple(map(str, categories[key]["keypoints"])),
+        categories[key].get("skeleton") or [],
     )
+    numbered = dict(enumerate(joints, start=0 if any(0 in link for link in links) else 1))
+    numbered |= {name: name for name in joints}  # type: ignore[misc]
+    named = tuple((numbered[a], numbered[b]) for a, b in links if a in numbered and b in numbered)
+    return Category(key, names[key], Skeleton(joints, named), {*map(str, categories)} - {str(key)})
+
+
+def _images(root: Path, file: Path, contents: Contents) -> Images:
+    records = contents["images"]
+    files = image_files(root, file, [record["file_name"] for record in records])
+    sizes = [(record.get("height") or 0, record.get("width") or 0) for record in records]
+    ids, splits = [record["id"] for record in records], [split_of(root, file)] * len(records)
+    return Images.of(ids, files, splits, groups_of(files), np.array(sizes, float))
 
 
 def _people(
-    path: Path,
-    contents: dict[str, Any],
-    category_id: Any,
-    skeleton: Skeleton,
-    images: Images,
-    offset: int,
-    notes: list[str],
-) -> People:
-    records = [r for r in contents["annotations"] if r["category_id"] == category_id]
-    names = np.array([record.get("id", number) for number, record in enumerate(records)], object)
-    positions = {str(image_id): position for position, image_id in enumerate(images.ids)}
+    root: Path, file: Path, contents: Contents, category: Category, images: Images, offset: int
+) -> Exported:
+    def is_ours(record: Contents) -> bool:  # some tools file keypoints under the parent category
+        own = str(record.get("category_id"))
+        return own == str(category.id) or (bool(record.get("keypoints")) and not category.others)
+
+    records, place = list(filter(is_ours, contents["annotations"])), file.relative_to(root)
+    names = [f"{place}, annotation {r.get('id', number)}" for number, r in enumerate(records, 1)]
+    positions = {_key(image_id): offset + at for at, image_id in enumerate(images.ids)}
     if len(positions) < len(images):
-        twice = Counter(map(str, images.ids)).most_common(1)[0][0]
-        raise UserError(f"{path} gives the id {twice} to several images. Export it again.")
-    blank = [0] * 3 * len(skeleton)
-    for name, record in zip(names, records, strict=True):
-        if len(record.get("keypoints") or blank) != len(blank):
-            raise UserError(
-                f"{path}: annotation {name} has {len(record['keypoints'])} keypoint values, where "
-                f"{len(skeleton)} joints need {len(blank)}. Correct or remove it."
+        twice = Counter(map(_key, images.ids)).most_common(1)[0][0]
+        raise UserError(f"{file} gives the id {twice} to several images. Export it again.")
+    rows = np.array([positions.get(_key(record["image_id"]), -1) for record in records], int)
+    if (rows < 0).any():
+        raise UserError(f"{root / names[rows.argmin()]} is for an image that the file lacks.")
+
+    def column(key: str, *shape: int) -> np.ndarray:
+        blank = np.zeros(shape).ravel().tolist() if shape else 0
+        values = [record.get(key) or blank for record in records]
+        try:
+            return np.array(values, float).reshape(len(records), *shape)
+        except (TypeError, ValueError):
+            at = next(
+                at for at, value in enumerate(values) if not _are_numbers(value, np.size(blank))
             )
-        if str(record["image_id"]) not in positions:
-            raise UserError(f"{path}: annotation {name} is for an image that the file lacks.")
+        raise UserError(
+            f"{root / names[at]} has {len(np.array(values[at], object).ravel())} values under "
+            f"'{key}', where {np.size(blank)} numbers are needed. Correct or remove it."
+        )
 
-    def column(key: str, missing: Any, *shape: int) -> np.ndarray:
-        return np.array([r.get(key) or missing for r in records], float).reshape(-1, *shape)
-
-    rows = np.array([positions[str(record["image_id"])] for record in records], int)
-    triplets = column("keypoints", blank, len(skeleton), 3)
-    keypoints, labelled = triplets[..., :2], triplets[..., 2] > 0
-    limits = np.where(images.sizes > 0, images.sizes, np.inf)[rows, None, ::-1]
-    outside = labelled & ~((keypoints >= -0.5) & (keypoints <= limits)).all(axis=-1)
-    labelled &= ~outside
-
-    boxes, areas = column("bbox", [0] * 4, 4), column("area", 0)
-    no_box, no_area = ~(boxes[:, 2:] > 0).all(axis=1), ~(areas > 0)
-    boxes[no_box] = _joint_boxes(keypoints[no_box], labelled[no_box], images.sizes[rows[no_box]])
-    areas[no_area] = AREA_PER_BOX * boxes[no_area, 2:].prod(axis=1)
-    for what, mask in (
-        ("with joints outside the image, which are masked", outside.any(axis=1)),
-        ("with no box, which is derived from the joints", no_box & labelled.any(axis=1)),
-        ("with no area, which is derived from the box", no_area & labelled.any(axis=1)),
-    ):
-        notes += count_note(f"Annotations in {path.name} {what}", names[mask])
-    visibility = np.where(labelled, np.ceil(triplets[..., 2]).clip(1, 2), 0)
-    return People.of(rows + offset, keypoints, visibility, boxes, areas, column("iscrowd", 0))
+    return Exported(
+        np.array(names, object), rows, column("keypoints", len(category.skeleton), 3),
+        column("bbox", 4), column("area"), column("iscrowd") > 0,
+    )  # fmt: skip
 
 
-def _joint_boxes(keypoints: np.ndarray, labelled: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The joints' extent, widened where they lie on a line or on one point."""
-    boxes = enclosing_boxes(keypoints, labelled)
-    longer = boxes[:, 2:].max(axis=1, keepdims=True)
-    floor = SMALLEST_SIDE * np.where(longer > 0, longer, sizes.max(axis=1, keepdims=True))
-    sides = np.maximum(boxes[:, 2:], np.maximum(floor, 1)) * labelled.any(axis=1, keepdims=True)
-    return np.hstack([boxes[:, :2] - (sides - boxes[:, 2:]) / 2, sides])
+def _key(image_id: Any) -> str:
+    """7, 7.0 and "7" are one id."""
+    return str(int(image_id) if isinstance(image_id, float) and image_id.is_integer() else image_id)
+
+
+def _are_numbers(value: Any, count: int) -> bool:
+    try:
+        return np.array(value, float).size == count and np.ndim(value) <= (count > 1)
+    except (TypeError, ValueError):
+        return False

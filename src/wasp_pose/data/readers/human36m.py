@@ -1,8 +1,8 @@
 """Human3.6M: one video and two CDF files for each take and camera."""
 
+import re
 from pathlib import Path
 
-import cdflib
 import numpy as np
 
 from wasp_pose.data.annotations import Annotations, Images, People, count_note
@@ -59,6 +59,12 @@ def read(root: Path) -> Annotations:
     )  # fmt: skip
 
 
+def action_of(image_id: str) -> str:
+    """`S9/WalkingDog 1.54138969/5` shows WalkDog."""
+    action = re.split("[ .]", image_id.split("/")[1])[0]
+    return next((short for short, long in VIDEO_NAMES.items() if action == long), action)
+
+
 def _read_take(path: Path) -> tuple[Path, np.ndarray, np.ndarray, np.ndarray]:
     keypoints = _read_cdf(path, 2)
     joints_3d = _read_cdf(path.parents[1] / "D3_Positions_mono" / path.name, 3)
@@ -74,6 +80,8 @@ def _read_take(path: Path) -> tuple[Path, np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _read_cdf(path: Path, dimensions: int) -> np.ndarray:
+    import cdflib
+
     try:
         values = np.asarray(cdflib.CDF(path).varget("Pose"))
         return values.reshape(-1, 32, dimensions)[:, KEPT_JOINTS]

@@ -4,13 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.io import loadmat
 
 from wasp_pose.errors import UserError
 
 
 def read_mat(path: Path, *variables: str, simplify: bool = False) -> list[Any]:
     """The named variables; with `simplify`, structs become dicts and single values plain."""
+    from scipy.io import loadmat  # slow to import, and most formats need none
+
     try:
         contents = loadmat(path, variable_names=variables, simplify_cells=simplify)
     except Exception as error:  # SciPy raises many types for a damaged file

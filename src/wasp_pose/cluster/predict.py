@@ -1,0 +1,87 @@
+"""Prediction on a cluster, by Ray Data. The model travels; nodes read the files in place."""
+
+import json
+import logging
+import math
+import os
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import ray
+import ray.data
+import torch
+
+from wasp_pose.cluster.resources import allocate
+from wasp_pose.cluster.start import cluster_address
+from wasp_pose.config.cluster import ClusterSettings
+from wasp_pose.errors import UserError
+from wasp_pose.inference.batch import Options, Outcome, predict_files
+from wasp_pose.inference.inputs import Input
+from wasp_pose.inference.predictor import PoseModel
+from wasp_pose.models.card import model_files
+
+SHARE_FILES = 256  # at most, in one task. A video is a task of its own.
+BLOCK_OUTCOMES = 1024
+
+
+class _Predictor:
+    def __init__(self, files: Any, detector: str | None, options: Options, cores: int) -> None:
+        torch.set_num_threads(cores)
+        self.files, self.detector, self.options = files, detector, options
+        self.model: PoseModel | None = None
+
+    def __call__(self, batch: dict[str, Any]) -> Iterator[dict[str, list[str]]]:
+        try:
+            self.model = self.model or self._open()
+            outcomes = predict_files(
+                self.model, ray.cloudpickle.loads(batch["share"][0]), self.options
+            )
+            while block := list(islice(outcomes, BLOCK_OUTCOMES)):
+                yield {"outcomes": [json.dumps(block)]}
+        except UserError as mistake:  # as a result, so that Ray does not try it again
+            yield {"outcomes": [json.dumps(str(mistake))]}
+
+    def _open(self) -> PoseModel:
+        with TemporaryDirectory() as folder:
+            for name, contents in ray.get(self.files).items():
+                Path(folder, name).write_bytes(contents)
+            return PoseModel.open(Path(folder), detector=self.detector)
+
+
+def predict_on_ray(
+    folder: Path,
+    detector: str | None,
+    inputs: list[Input],
+    options: Options,
+    cluster: ClusterSettings,
+) -> Iterator[Outcome]:
+    """The same outcomes as `predict_files`, in the same order."""
+    allocation = allocate(cluster, None, can_grow=cluster_address(cluster) is not None)
+    size = min(math.ceil(len(inputs) / allocation.workers), SHARE_FILES)
+    shares: list[list[Input]] = []
+    for each in inputs:
+        if not shares or each.is_video or shares[-1][0].is_video or len(shares[-1]) == size:
+            shares.append([])
+        shares[-1].append(each)
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars, context.execution_options.preserve_order = False, True
+    logging.getLogger("ray.data").setLevel(logging.ERROR)
+    files = ray.put({file.name: file.read_bytes() for file in model_files(folder)})
+    detector = os.path.abspath(detector) if detector and os.path.isdir(detector) else detector
+    items = [{"share": ray.cloudpickle.dumps(share)} for share in shares]
+    results = ray.data.from_items(items, override_num_blocks=len(items)).map_batches(
+        _Predictor,
+        fn_constructor_args=(files, detector, options, allocation.cpus),
+        batch_size=1,
+        compute=ray.data.ActorPoolStrategy(size=min(allocation.workers, len(shares))),
+        num_cpus=allocation.cpus,
+        num_gpus=allocation.gpus,
+    )
+    for row in results.iter_rows():
+        if isinstance(block := json.loads(row["outcomes"]), str):
+            raise UserError(block)
+        yield from block

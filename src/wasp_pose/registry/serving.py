@@ -1,0 +1,50 @@
+"""What `mlflow models serve` and `mlflow.pyfunc.load_model` run."""
+
+import io
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from mlflow.exceptions import MlflowException
+
+from wasp_pose.data.images import read_image
+from wasp_pose.errors import UserError
+from wasp_pose.inference.predictor import PoseModel
+from wasp_pose.inference.shots import Shot
+
+MAX_IMAGE_BYTES = 100 * 2**20
+MAX_IMAGES, MAX_BOXES = 256, 1000  # in a request; in an image
+
+
+class ServedModel:
+    def __init__(self, model: PoseModel) -> None:
+        self.model, self.turn = model, threading.Lock()  # one request already uses every core
+
+    def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+        """A row for each image, with its poses in COCO's results format."""
+        if len(model_input) > MAX_IMAGES:
+            raise MlflowException.invalid_parameter_value(
+                f"Send at most {MAX_IMAGES} images at once."
+            )
+        with self.turn:
+            found = self.model.estimator.batched(self._shots(model_input))
+            return pd.DataFrame({"poses": [poses.as_coco() for _, poses in found]})
+
+    def _shots(self, rows: pd.DataFrame) -> Iterator[tuple[None, list[Shot]]]:
+        for number, row in enumerate(rows.to_dict("records"), start=1):
+            image, boxes = row["image"], row.get("boxes")
+            boxes = None if pd.api.types.is_scalar(boxes) else list(boxes)  # absent is NaN
+            try:
+                if not isinstance(image, bytes | bytearray) or len(image) > MAX_IMAGE_BYTES:
+                    raise UserError(f"The image must be a file of up to {MAX_IMAGE_BYTES >> 20} MB")
+                if len(boxes or ()) > MAX_BOXES:
+                    raise UserError(f"The image has over {MAX_BOXES:,} boxes")
+                yield None, self.model.shots(read_image(io.BytesIO(image)), boxes)
+            except UserError as error:
+                raise MlflowException.invalid_parameter_value(f"Row {number}: {error}") from None
+
+
+def _load_pyfunc(folder: str) -> ServedModel:
+    return ServedModel(PoseModel.open(Path(folder)))

@@ -1,0 +1,55 @@
+"""`wasp-pose init`, short of running the project."""
+
+import pytest
+
+from support import REPOSITORY, exports, run
+from wasp_pose.config.data import LabelSettings
+from wasp_pose.config.recipe import read_recipe
+from wasp_pose.errors import UserError
+from wasp_pose.workflows.project import create_project
+
+
+def init(folder, data=None, recipe=None, start=None):
+    create_project(folder, data and str(data), recipe, start and str(start), LabelSettings())
+    return read_recipe(folder / "params.yaml")
+
+
+@pytest.mark.parametrize(("subjects", "detect"), [(1, None), (2, "mouse")])
+def test_the_run_suits_the_data(tmp_path, subjects, detect):
+    root = exports.cvat(tmp_path / "an export", exports.mice(tmp_path / "pictures", 20, subjects))
+    recipe = init(tmp_path / "my mice", root)
+    recipe.require_complete()
+    assert recipe.data == {"labels": "../an export"}
+    assert (recipe.runs["pose"].model.detect, recipe.runs["pose"].registry.name) == (
+        detect,
+        "my-mice",
+    )
+    assert (tmp_path / "my mice/dvc.yaml").read_bytes() == (REPOSITORY / "dvc.yaml").read_bytes()
+
+
+def test_a_starting_model_keeps_its_architecture(tmp_path, saved, synthetic):
+    pose = init(tmp_path / "new", synthetic(), start=saved("omnipose-w18")).runs["pose"]
+    assert (pose.model.name, pose.model.detect, pose.init) == ("omnipose-w18", None, "random")
+    assert (tmp_path / "new" / pose.pretrained).resolve() == saved("omnipose-w18")
+
+
+def test_a_packaged_recipe_takes_the_data(tmp_path, synthetic):
+    recipe = init(tmp_path / "new", synthetic(), "lsp-cpu")
+    assert (tmp_path / "new" / recipe.data["lsp"]).resolve() == synthetic()
+    assert recipe.data["lspet"] == "data/lspet"
+    assert recipe.runs == read_recipe(REPOSITORY / "pipelines/lsp-cpu/params.yaml").runs
+    assert "promote" in run("dvc", "stage", "list", cwd=tmp_path / "new").stdout
+
+
+def test_nothing_is_overwritten_and_bad_data_writes_nothing(tmp_path):
+    (tmp_path / ".gitignore").write_text("mine")
+    init(tmp_path)
+    assert (tmp_path / ".gitignore").read_text().startswith("mine\n")
+    with pytest.raises(UserError, match="overwrites nothing"):
+        init(tmp_path, recipe="lsp-cpu")
+
+    root = exports.cvat(tmp_path / "export", exports.mice(tmp_path / "pictures"))
+    next(root.glob("images/Train/*")).unlink()
+    with pytest.raises(UserError, match="is missing"):
+        init(tmp_path / "new", root)
+    assert not (tmp_path / "new").exists()
