@@ -2,9 +2,10 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
 export DVC_STUDIO_OFFLINE := 1
+DATA ?= $(or $(WASP_POSE_TEST_DATA),data)
 READY := .venv/.ready
 
-.PHONY: setup repro test test-full lint format
+.PHONY: setup repro test test-full lint format bench
 
 setup: $(READY)
 
@@ -31,3 +32,11 @@ lint: $(READY)
 format: $(READY)
 	.venv/bin/ruff format .
 	.venv/bin/ruff check --fix .
+
+# MMPose has packages of its own, which go ahead of ours on its path and share our PyTorch.
+build/mmpose/.ready: benchmarks/mmpose.txt | $(READY)
+	.venv/bin/uv pip install --python .venv/bin/python --target build/mmpose --no-deps --compile-bytecode -r $<
+	touch $@
+
+bench: $(READY) build/mmpose/.ready
+	.venv/bin/python -m benchmarks.compare "$(DATA)" $(ONLY)

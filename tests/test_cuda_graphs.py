@@ -27,7 +27,7 @@ def test_replayed_steps_give_the_plain_losses(prepared, name, kinds, precision):
     settings = tiny_settings(
         model__name=name, model__input_size=[64, 64], model__dropout=0.2, train__epochs=12,
         train__precision=precision, train__geometric_weight=0.1, train__validate_every=0,
-        train__lr=3e-4,
+        train__lr=3e-4, train__optimiser="muon" if "lstm" in name else "adamw",
     )  # fmt: skip
     replayed, plain = (Trainer(plan_job(settings, datasets), datasets) for _ in range(2))
     plain.backward = plain._backward

@@ -11,15 +11,18 @@ runs:
     init: imagenet
     model:
       name: unipose-resnet18
-      input_size: [160, 128]
+      input_size: [176, 144]
+      heatmap_stride: 8
       rates: [1, 2, 3, 4]
-      sigma: 1.5
+      sigma: 0.9
     augment: {scale: 0.2, rotation: 20}
     train:
-      epochs: 23
-      batch_size: 16
-      mix: [3, 5]  # an epoch is then one pass over LSP, however much of LSPET there is
-      lr: 0.002
+      epochs: 30
+      batch_size: 32
+      mix: [1, 1]  # an epoch is then one pass over LSP, however much of LSPET there is
+      optimiser: muon
+      lr: 0.003
       freeze: layer1
       peak_weight: 10
+      validate_every: 4
     registry: {name: lsp-cpu}

@@ -121,7 +121,7 @@ def test_roboflows_copies_of_a_picture_stay_in_one_split(tmp_path):
         {"area": 1e7},
         {"iscrowd": 1},
         {"keypoints": [30, 30, 2] + [0] * 15, "bbox": [30, 30, 0, 0], "area": 0},
-        {"keypoints": [v for n in range(6) for v in (30, 5 + 9 * n, 2)], "bbox": [30, 5, 1, 45], "area": 45},
+        {"keypoints": [30, 5, 2, 30, 50, 2] * 3, "bbox": [30, 5, 1, 45], "area": 45},
     ],
 )  # fmt: skip
 def test_missing_and_stale_values_leave_ap_right(edited, changes):

@@ -65,7 +65,8 @@ def test_a_stored_ap_tally_gives_pycocotools_score():
 @pytest.mark.parametrize(
     ("metric", "candidate", "champion", "gate", "passed"),
     [
-        ("pck", 71, 70, {}, True), ("pck", 70, 70, {}, False), ("pck", 71, 70, {"margin": 2}, False),
+        ("pck", 71, 70, {}, True), ("pck", 70, 70, {}, False),
+        ("pck", 71, 70, {"margin": 2}, False),
         ("pck", 71, None, {"floor": 72}, False), ("pck", 71, None, {"floor": 71}, True),
         ("mpjpe", 60, 65, {"margin": 5}, True), ("mpjpe", 65, 60, {}, False),
         ("mpjpe", 60, 65, {"floor": 55}, False),

@@ -8,11 +8,13 @@ from support import tiny_settings
 from wasp_pose.config.cluster import ClusterSettings
 from wasp_pose.config.run import TrainSettings
 from wasp_pose.errors import UserError
+from wasp_pose.models.saved import load_network, save_model
 from wasp_pose.skeleton import HUMAN36M
 from wasp_pose.training.checkpoint import Checkpoint
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.loop import Trainer
 from wasp_pose.training.losses import geometric_loss, heatmap_loss
+from wasp_pose.training.optimisers import Muon
 from wasp_pose.training.schedule import learning_rate
 from wasp_pose.training.worker import Worker
 
@@ -53,9 +55,12 @@ def test_every_family_lowers_its_loss(prepared, name, kind, device, precision):
     assert history[-1]["loss"] < 0.9 * history[0]["loss"]
 
 
-@pytest.mark.parametrize("precision", ["auto", "fp16"])
-def test_resuming_from_any_step_gives_the_same_bits(prepared, tmp_path, precision):
+@pytest.mark.parametrize(
+    ("precision", "optimiser"), [("auto", "adamw"), ("fp16", "adamw"), ("auto", "muon")]
+)
+def test_resuming_from_any_step_gives_the_same_bits(prepared, tmp_path, precision, optimiser):
     changes = {"model__dropout": 0.3, "train__precision": precision, "train__batch_size": 12}
+    changes["train__optimiser"] = optimiser
     worker = replace(
         CPU,
         cluster=ClusterSettings(checkpoint_minutes=1e-9),
@@ -69,6 +74,24 @@ def test_resuming_from_any_step_gives_the_same_bits(prepared, tmp_path, precisio
         assert resumed.standing == whole.standing
         torch.testing.assert_close(resumed.weights, whole.weights, rtol=0, atol=0)
         torch.testing.assert_close(resumed.chosen_weights, whole.chosen_weights, rtol=0, atol=0)
+
+
+def test_frozen_layers_are_saved_as_they_came_and_score_as_they_trained(prepared, saved, tmp_path):
+    settings = tiny_settings(
+        train__freeze="layer1", model__input_size=[64, 64], model__heatmap_stride=8
+    )
+    job = plan_job(settings, [prepared()], saved())
+    trainer = Trainer(job, [prepared()], CPU)
+    weights = trainer.run().weights
+    same = {name for name in weights if torch.equal(weights[name], job.weights[name])}
+    assert {name.split(".")[2] for name in same} == {"conv1", "bn1", "layer1"}
+    save_model(tmp_path, job.card, weights)
+    crops = trainer.batches[0].crops[0]
+    with torch.no_grad():
+        folded = trainer.network.eval()(crops).heatmaps
+    torch.testing.assert_close(
+        folded, load_network(tmp_path).eval()(crops).heatmaps, atol=1e-5, rtol=1e-3
+    )
 
 
 def test_accumulated_gradients_equal_the_whole_batchs(prepared):
@@ -114,6 +137,21 @@ def test_a_run_is_keyed_by_its_settings_data_and_parent(prepared, saved):
         (tiny_settings(), [prepared()], saved()),
     ]
     assert len({plan_job(*plan).key for plan in plans * 2}) == 4
+
+
+@pytest.mark.parametrize("shape", [(8, 4, 3, 3), (24, 6, 1, 1)])
+def test_muon_moves_kernels_as_pytorchs_moves_matrices(shape):
+    torch.manual_seed(0)
+    kernel, matrix = torch.zeros(shape), torch.zeros(shape).flatten(1)
+    ours = Muon([kernel], 0, torch.float32)
+    ours.param_groups[0]["lr"] = 1
+    theirs = torch.optim.Muon([matrix], 2.5, 0, 0.9, ns_steps=3, adjust_lr_fn="match_rms_adamw")
+    for _ in range(3):
+        kernel.grad = torch.randn(shape)
+        matrix.grad = kernel.grad.flatten(1).clone()
+        ours.step()
+        theirs.step()
+    assert (kernel.flatten(1) - matrix).norm() < 0.05 * matrix.norm()  # theirs works in bf16
 
 
 def test_schedules():

@@ -89,6 +89,7 @@ class AugmentSettings(Settings):
 class TrainSettings(Settings):
     epochs: PositiveInt = 20
     batch_size: PositiveInt = 32  # over all workers; clips for video
+    optimiser: Literal["adamw", "muon"] = "adamw"  # Muon takes the dense convolutions alone
     lr: PositiveFloat = 2e-3
     weight_decay: NonNegativeFloat = 0.0  # decoupled; at 0 the optimiser is plain Adam
     warmup_steps: NonNegativeInt = 30

@@ -20,7 +20,7 @@ from wasp_pose.geometry import BOX_PADDING, box_centres, cut_region
 from wasp_pose.parallel import map_ahead
 
 JPEG_BLOCK = 16  # on the original's block grid, encoding again loses next to nothing
-COMPACT_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 92]
+COMPACT_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 85]
 EXACT_JPEG = [
     *(cv2.IMWRITE_JPEG_QUALITY, 98),
     *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),

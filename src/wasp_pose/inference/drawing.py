@@ -40,12 +40,15 @@ def draw_poses(image: np.ndarray, poses: Poses, faint: bool = False) -> np.ndarr
             dot(points[joint], 1.3 * width + 1, OUTLINE)
             dot(points[joint], 1.3 * width, colours[skeleton.sides[joint]])
         if poses.track_ids is not None and shown.any():
-            at = np.maximum(keypoints[shown].min(axis=0) - 4 * width, [0, 14]).astype(int).tolist()
-            size = max(width / 5, 0.45)
-            for colour, thickness in ((OUTLINE, 4), ((255, 255, 255), 1 + width // 4)):
-                cv2.putText(
-                    canvas, f"#{poses.track_ids[row]}", at, 0, size, colour, thickness, cv2.LINE_AA
-                )
+            left, top = np.maximum(keypoints[shown].min(axis=0) - 4 * width, 0).astype(int).tolist()
+            label, size = f"#{poses.track_ids[row]}", max(width / 5, 0.5)
+            (across, down), _ = cv2.getTextSize(label, 0, size, 1)
+            cv2.rectangle(
+                canvas, (left, top), (left + across + 4, top + down + 6), OUTLINE, cv2.FILLED
+            )
+            cv2.putText(
+                canvas, label, (left + 2, top + down + 1), 0, size, (255,) * 3, 1, cv2.LINE_AA
+            )
     return canvas
 
 

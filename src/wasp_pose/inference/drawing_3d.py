@@ -9,7 +9,7 @@ from wasp_pose.data.images import Picture, as_image
 from wasp_pose.inference.drawing import draw_poses
 from wasp_pose.poses import Poses
 
-TURN, TILT = np.radians([-55, 15])
+TURN, TILT = np.radians([-50, 20])
 VIEW = (cv2.Rodrigues(np.array([TILT, 0, 0]))[0] @ cv2.Rodrigues(np.array([0, -TURN, 0]))[0])[:2]
 SPAN_MM, FLOOR_MM, TILE_MM = 2600, 950, 500
 PAPER, GRID, INK = 245, (205, 205, 205), (70, 70, 70)
@@ -54,7 +54,7 @@ def view_3d(poses: Poses, side: int, truth: Poses | None = None) -> np.ndarray:
     corner = side * np.array([0.14, 0.13])
     for name, axis in zip(("right", "down", "away"), VIEW.T, strict=True):
         line(corner + np.outer([0, 0.07 * side], axis), INK)
-        write(name, corner + side * (0.1 * axis + [-0.035, 0.01]))
+        write(name, corner + side * (0.085 * axis + [0, 0.015]))
     write(f"from the pelvis; a tile is {TILE_MM} mm", side * np.array([0.03, 0.97]))
 
     for each, faint in ((truth, True), (poses, False)):

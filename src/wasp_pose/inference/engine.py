@@ -1,21 +1,19 @@
 """A network made ready for prediction."""
 
 from copy import deepcopy
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn.utils import fuse_conv_bn_weights
+from torch import Tensor
 
 from wasp_pose.cuda_graphs import Replayed
 from wasp_pose.hardware import autocast, compute_dtype
+from wasp_pose.inference.packing import can_pack, pack_convolutions
+from wasp_pose.models.folding import CONVOLUTIONS, fold
 from wasp_pose.models.layers import Readout
 from wasp_pose.models.network import PoseNetwork
 from wasp_pose.models.output import Output
-
-CONVOLUTIONS = nn.Conv2d | nn.ConvTranspose2d
 
 
 class TorchEngine:
@@ -27,6 +25,8 @@ class TorchEngine:
         for layer in self.network.modules():
             if isinstance(layer, CONVOLUTIONS) and not isinstance(layer, Readout):
                 layer.to(self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if device.type == "cpu" and can_pack(self.dtype):
+            pack_convolutions(self.network)
         self._replayed = Replayed(self._forward) if device.type == "cuda" else None
 
     def __call__(self, crops: np.ndarray, frames: int, state: Tensor | None) -> Output:
@@ -50,16 +50,5 @@ class TorchEngine:
 def folded(network: PoseNetwork) -> PoseNetwork:
     """An evaluation-mode copy in which each BatchNorm is part of the convolution before it."""
     network = deepcopy(network).eval().requires_grad_(False)
-    for parent in list(network.modules()):
-        for (_, conv), (name, norm) in list(pairwise(parent.named_children())):
-            conv = conv[-1] if isinstance(conv, nn.Sequential) and len(conv) else conv
-            if isinstance(conv, CONVOLUTIONS) and isinstance(
-                norm, nn.BatchNorm2d | nn.SyncBatchNorm
-            ):
-                assert norm.running_mean is not None and norm.running_var is not None
-                conv.weight, conv.bias = fuse_conv_bn_weights(
-                    conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps,
-                    norm.weight, norm.bias, transpose=isinstance(conv, nn.ConvTranspose2d),
-                )  # fmt: skip
-                setattr(parent, name, nn.Identity())
+    fold(network)
     return network

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from wasp_pose.config.run import ModelSettings
 from wasp_pose.errors import UserError
-from wasp_pose.models.layers import separable
+from wasp_pose.models.folding import fold
+from wasp_pose.models.layers import HalvingPool, separable
 from wasp_pose.models.modulation import modulated_deconvolution
 
 MULTI_GRID = (1, 2, 4)  # of the dilation, over the blocks of a deep ResNet's last stage
@@ -48,6 +49,7 @@ class ResNet(nn.Module):
             out_indices=(1, stages),
             output_stride=stride,
         )
+        self.trunk.maxpool = HalvingPool()
         self.channels: list[int] = self.trunk.feature_info.channels()
         if stages == 4 and stride < 32 and len(self.trunk.layer4) == len(MULTI_GRID):
             for block, multiple in zip(self.trunk.layer4, MULTI_GRID, strict=True):
@@ -88,14 +90,17 @@ class HRNet(nn.Module):
         return low, branches[0]
 
 
-def freeze(backbone: ResNet | HRNet, through: str) -> None:
-    """Stop the trunk's first layers from learning. Their large maps make them the slowest."""
-    for name, layer in backbone.trunk.named_children():
-        if name == "layer1" and through == "stem":
-            return
-        layer.eval().requires_grad_(False)
-        if name == "layer1":
-            return
+def freeze(backbone: ResNet | HRNet, through: str) -> tuple[str, ...]:
+    """Stop the trunk's first layers, whose large maps make them the slowest, from learning.
+
+    Their BatchNorm is folded away. Returns how the names of their tensors start in a network.
+    """
+    layers = dict(backbone.trunk.named_children())
+    frozen = [*layers][: [*layers].index("layer1") + (through == "layer1")]
+    for name in frozen:
+        layers[name].eval().requires_grad_(False)
+    fold(backbone.trunk)
+    return tuple(f"backbone.trunk.{name}." for name in frozen)
 
 
 def _make_separable(module: nn.Module) -> None:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from wasp_pose.config.run import ModelSettings
-from wasp_pose.models.layers import Features, Readout, conv_bn_relu, resize
+from wasp_pose.models.layers import Features, HalvingPool, Readout, conv_bn_relu, resize
 from wasp_pose.models.wasp import build_wasp
 
 UNIPOSE_LOW_SHARE = 48 / 256  # low-level channels for each of the decoder's
@@ -21,7 +21,7 @@ class WaterfallHead(nn.Module):
         self.wasp = nn.Sequential(build_wasp(deep, settings), nn.Dropout(settings.dropout))
         self.low = conv_bn_relu(low, narrowed)
         if settings.heatmap_stride == 8:
-            self.low.append(nn.MaxPool2d(3, stride=2, padding=1))
+            self.low.append(HalvingPool())
         self.decoder = nn.Sequential(
             conv_bn_relu(settings.wasp_width + narrowed, width, 3),
             nn.Dropout(settings.dropout),

@@ -54,3 +54,20 @@ class Readout(nn.Conv2d):
     def forward(self, features: Tensor) -> Tensor:
         with full_precision(features):
             return super().forward(features.float())
+
+
+class HalvingPool(nn.MaxPool2d):
+    """3×3 max pooling with stride 2. On a CPU, PyTorch's own always notes each maximum's place."""
+
+    def __init__(self) -> None:
+        super().__init__(3, stride=2, padding=1)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.requires_grad or maps.is_cuda or torch.compiler.is_exporting():
+            return super().forward(maps)
+        for _ in ("rows", "columns"):  # both are even, since inputs come in multiples of 8
+            odd = maps[:, :, 1::2]
+            maps = torch.maximum(maps[:, :, 0::2], odd)
+            maps[:, :, 1:].clamp_(min=odd[:, :, :-1])
+            maps = maps.transpose(2, 3)
+        return maps

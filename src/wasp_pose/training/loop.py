@@ -18,10 +18,11 @@ from wasp_pose.hardware import autocast, compute_dtype
 from wasp_pose.models.backbones import freeze
 from wasp_pose.models.network import PoseNetwork
 from wasp_pose.training.batches import Batch, Batches
-from wasp_pose.training.checkpoint import Checkpoint, Standing
+from wasp_pose.training.checkpoint import Checkpoint, Standing, Weights
 from wasp_pose.training.events import EpochEnded, Event, Started, Stepped
 from wasp_pose.training.job import Job
 from wasp_pose.training.losses import total_loss
+from wasp_pose.training.optimisers import build_optimisers, states_of
 from wasp_pose.training.schedule import learning_rate
 from wasp_pose.training.validation import validate
 from wasp_pose.training.worker import Worker
@@ -58,10 +59,11 @@ class Trainer:
         self.best_weights = start.chosen_weights if start.standing.best else {}
         self.network = PoseNetwork(job.card).to(worker.device)
         self.network.load_state_dict(start.weights)
-        if self.settings.freeze != "none":
-            freeze(self.network.backbone, self.settings.freeze)
+        through = self.settings.freeze
+        self.frozen = () if through == "none" else freeze(self.network.backbone, through)
+        self.frozen_weights = {n: t for n, t in start.weights.items() if n.startswith(self.frozen)}
         self.model: Any = self._distributed(self.network) if worker.count > 1 else self.network
-        self.optimiser = self._optimiser(start)
+        self.optimisers = build_optimisers(self.network, self.settings, self.dtype, start.optimiser)
         self.scaler = torch.amp.GradScaler(worker.device.type, enabled=self.dtype == torch.float16)
         if start.standing.scaler:
             self.scaler.load_state_dict(start.standing.scaler)
@@ -115,18 +117,20 @@ class Trainer:
         """One update. Returns this worker's part of the batch's mean loss."""
         worker, settings, step = self.worker, self.settings, self.standing.step
         torch.manual_seed(hash((settings.seed, step, worker.rank)))  # dropout repeats on resuming
-        for group in self.optimiser.param_groups:
+        for group in (group for each in self.optimisers for group in each.param_groups):
             group["lr"] = learning_rate(settings, step, self.batches.steps_per_epoch)
 
         total = self.backward(*batch).clone()
-        self.scaler.step(self.optimiser)
+        for optimiser in self.optimisers:
+            self.scaler.step(optimiser)
         self.scaler.update()
         return total
 
     def _backward(self, *tensors: Tensor) -> Tensor:
         """Leave a batch's gradients in the parameters."""
         worker, settings = self.worker, self.settings
-        self.optimiser.zero_grad()
+        for optimiser in self.optimisers:
+            optimiser.zero_grad()
         total, parts = torch.zeros((), device=worker.device), Batch(*tensors).split(self.passes)
         for part in parts:
             frames, samples = part.crops.shape[:2]
@@ -177,30 +181,20 @@ class Trainer:
             row[f"val_{metric}"] = value
             if not standing.best or not is_better(metric, standing.best["metrics"][metric], value):
                 standing.best, standing.best_step = result.as_record(), standing.step
-                self.best_weights = {n: t.clone() for n, t in self.network.state_dict().items()}
+                self.best_weights = {n: t.clone() for n, t in self.weights().items()}
         standing.history.append(row)
         standing.epoch_loss = 0.0
         return row
 
+    def weights(self) -> Weights:
+        """With the frozen layers as they came, and not folded."""
+        learnt = self.network.state_dict().items()
+        return self.frozen_weights | {n: t for n, t in learnt if not n.startswith(self.frozen)}
+
     def checkpoint(self) -> Checkpoint:
         self.standing.scaler = self.scaler.state_dict()
         best = {} if self.standing.best_step == self.standing.step else self.best_weights
-        moments = self.optimiser.state_dict()["state"]
-        return Checkpoint(self.standing, self.network.state_dict(), best, moments)
-
-    def _optimiser(self, start: Checkpoint) -> torch.optim.Optimizer:
-        parameters = list(self.network.parameters())
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in parameters if p.ndim > 1]},
-            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        optimiser = torch.optim.AdamW(groups, weight_decay=self.settings.weight_decay, fused=True)
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": start.optimiser})
-        # The fused kernel walks memory in order, so moments must lie as their parameters do.
-        for parameter, state in optimiser.state.items():
-            for name in ("exp_avg", "exp_avg_sq"):
-                state[name] = torch.empty_like(parameter).copy_(state[name])
-        return optimiser
+        return Checkpoint(self.standing, self.weights(), best, states_of(self.optimisers))
 
     def _distributed(self, network: PoseNetwork) -> DistributedDataParallel:
         on_cpu = self.worker.device.type == "cpu"

@@ -18,6 +18,8 @@ from wasp_pose.data.read import read_dataset
 from wasp_pose.data.shards import Prepared, is_prepared
 from wasp_pose.data.sources import cache_folder, public_name
 
+SPARE_RESOLUTION = 1.2  # closer zooms are enlarged from this; decoding more would slow every sample
+
 
 def read_and_tell(source: str | Path, labels: LabelSettings) -> Annotations:
     data = read_dataset(source, labels)
@@ -31,9 +33,8 @@ def read_and_tell(source: str | Path, labels: LabelSettings) -> Annotations:
 def sized_for(settings: RunSettings, given: PrepareSettings) -> PrepareSettings:
     """`given`, with what it leaves open just large enough for one run, which loads fastest."""
     size = settings.model.input_size
-    closest = max(1 - settings.augment.scale, 0.5) * (0.7 if settings.augment.half_body else 1)
     needed = {
-        "resolution": math.ceil(max(size) / closest),
+        "resolution": math.ceil(max(size) * SPARE_RESOLUTION),
         "context": math.ceil(10 * context_needed(settings.augment, size)) / 10,
     }
     return PrepareSettings.model_validate(needed | given.model_dump(exclude_unset=True))

@@ -111,9 +111,7 @@ def _suggested(data: Annotations, name: str, init: str | None) -> Any:
     run = suggest_run(data, ModelCard.read(starting_model(init)).model if init else None)
     settings = RunSettings.model_validate(run)
     size, train = "×".join(map(str, settings.model.input_size)), settings.train
-    tell(
-        f"Chose {settings.model.name} at {size}, for {train.epochs} epochs. It is all in params.yaml."
-    )
+    tell(f"Chose {settings.model.name} at {size}, for {train.epochs} epochs: see params.yaml.")
     params = CommentedMap(
         synthetic={},
         data={"labels": ""},

@@ -1,0 +1,182 @@
+"""wasp-pose beside MMPose, in turn, on the same work: `make bench`.
+
+    python -m benchmarks.compare DATA [NAME...]
+
+DATA holds `lsp`, `lspet`, `coco` and `mpii`. With names, only those rows are measured.
+"""
+
+import argparse
+import csv
+import statistics
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks.ours import settings_for
+from benchmarks.sides import REPOSITORY, Row, ours, peer, wasp
+from benchmarks.time_to_accuracy import test_pck, time_to_accuracy
+from wasp_pose.config.reading import write_yaml
+from wasp_pose.console import print_table, tell
+from wasp_pose.data.read import read_dataset
+from wasp_pose.evaluation.crops import shots_of
+from wasp_pose.files import write_json
+from wasp_pose.models.size import measure
+
+TARGETS = {
+    "time_to_accuracy": 5,
+    "train": 3,
+    "loader": 6,
+    "predict": 2.5,
+    "predict_exported": 5,
+    "decode": 5,
+}
+BATCH, PEOPLE = 16, 8
+
+
+class Bench:
+    def __init__(self, data: Path, work: Path) -> None:
+        self.data, self.work, self.coco = data, work, read_dataset(data / "coco")
+        self.rates = ours("matrix_rates")
+        self.gflop = 2 * measure(settings_for("coco").model)["gmacs"]
+
+    def shares(self, passes: int, **speeds: float) -> dict[str, object]:
+        """Each speed, and its share of the matrix-product rate in the precision that it uses."""
+        details: dict[str, object] = {}
+        for name, speed in speeds.items():
+            rate = self.rates["fp32"] if name in ("peer", "ours_fp32") else max(self.rates.values())
+            details[name] = f"{speed:.1f} ({100 * speed * passes * self.gflop / rate:.0f}%)"
+        return details
+
+    def time_to_accuracy(self) -> Row:
+        return time_to_accuracy(self.data, self.work)
+
+    def train(self) -> Row:
+        def our_speed(precision: str, epochs: int) -> float:
+            settings = settings_for("coco", batch_size=BATCH, epochs=epochs, precision=precision)
+            write_yaml(params := self.work / "train.yaml", settings.model_dump(mode="json"))
+            wasp("train", self.data / "coco", "--params", params, "--out", precision, cwd=self.work)
+            with (self.work / precision / "history.csv").open() as file:
+                return statistics.median(
+                    [float(r["images_per_second"]) for r in csv.DictReader(file)][1:]
+                )
+
+        def their_speed(mixed: bool) -> float:
+            return peer(
+                "train", coco=self.data / "coco", batch=BATCH, steps=10, mixed=mixed, work=self.work
+            )
+
+        speeds = {"peer": their_speed(False), "ours": our_speed("auto", 3)}
+        speeds |= {"peer_mixed": their_speed(True), "ours_fp32": our_speed("fp32", 2)}
+        return Row("train", speeds["ours"], speeds["peer"], "images/s", self.shares(3, **speeds))
+
+    def loader(self) -> Row:
+        pairs = {
+            kind: [
+                side("loader", cores=1, kind=kind, root=self.data / kind) for side in (ours, peer)
+            ]
+            for kind in ("coco", "mpii")
+        }
+        worse = min(pairs.values(), key=lambda pair: pair[0] / pair[1])
+        return Row(
+            "loader", *worse, "samples/s/core", {k: np.round(v).tolist() for k, v in pairs.items()}
+        )
+
+    @cached_property
+    def hrnet(self) -> dict[str, Path]:
+        """One set of weights on both sides, shown to give the same heatmaps."""
+        files = {"checkpoint": "hrnet.pth", "crops": "crops.npy", "heatmaps": "heatmaps.npy"}
+        paths = {key: self.work / name for key, name in files.items()}
+        shots = shots_of(self.coco, self.coco.rows("val")[:32], (256, 192))
+        np.save(paths["crops"], np.stack([shot.crop for shot in shots]))
+        peer("weights", **paths)
+        self.differences = ours("convert", **paths, out=self.work / "hrnet")
+        if self.differences["fp32"] > 1e-4:
+            raise SystemExit(f"The same weights give other heatmaps: {self.differences}")
+        return paths
+
+    @cached_property
+    def photograph(self) -> dict[str, object]:
+        rows = self.coco.rows("val")
+        image = np.bincount(self.coco.people.images[rows]).argmax()
+        boxes = self.coco.people.boxes[rows[self.coco.people.images[rows] == image]]
+        path = self.coco.root / self.coco.images.files[image]
+        return {"image": path, "boxes": np.resize(boxes, (PEOPLE, 4)).tolist()}
+
+    def peer_speeds(self, mixed: bool) -> list[float]:
+        return peer("predict", checkpoint=self.hrnet["checkpoint"], **self.photograph, mixed=mixed)
+
+    def prediction_row(self, name: str, **speeds: list[float]) -> Row:
+        """Speeds come in pairs, for 1 and 8 people, and the worse ratio counts."""
+        worse = np.argmin(np.divide(speeds["ours"], speeds["peer"]))
+        details = {
+            f"{people} a frame": self.shares(1, **{side: pair[at] for side, pair in speeds.items()})
+            for at, people in enumerate((1, PEOPLE))
+        }
+        return Row(name, speeds["ours"][worse], speeds["peer"][worse], "people/s", details)
+
+    def predict(self) -> Row:
+        shipped, model = self.peer_speeds(False), self.work / "hrnet"
+        row = self.prediction_row(
+            "predict", peer=shipped, ours=ours("predict", model=model, **self.photograph),
+            peer_mixed=self.peer_speeds(True),
+            ours_fp32=ours("predict", model=model, **self.photograph, precision="fp32"),
+        )  # fmt: skip
+        row.details["heatmap_difference"] = self.differences
+        return row
+
+    def predict_exported(self) -> Row:
+        """int8 counts if it loses under 1 PCK on the LSP model of `time_to_accuracy`."""
+        if not (models := sorted(self.work.glob("ours-*"))):
+            recipe = "--params", REPOSITORY / "pipelines/lsp-cpu/params.yaml", "train.epochs=3"
+            wasp(
+                "train",
+                self.data / "lsp",
+                self.data / "lspet",
+                *recipe,
+                "--out",
+                "ours-3",
+                cwd=self.work,
+            )
+        model = models[-1] if models else "ours-3"
+        wasp("export", model, "--out", "lsp-int8", "--int8", self.data / "lsp", cwd=self.work)
+        before, after = (
+            test_pck(self.data, "--model", m, cwd=self.work) for m in (model, "lsp-int8")
+        )
+        options = ("--int8", self.data / "coco") if before - after < 1 else ("--format", "openvino")
+        assert self.hrnet
+        wasp("export", "hrnet", "--out", "fastest", *options, cwd=self.work)
+        speeds = ours("predict", model=self.work / "fastest", **self.photograph)
+        row = self.prediction_row("predict_exported", ours=speeds, peer=self.peer_speeds(False))
+        row.details.update(export=options[0], lsp_pck=before, lsp_pck_int8=after)
+        return row
+
+    def decode(self) -> Row:
+        speeds = (side("decode", heatmaps=self.hrnet["heatmaps"]) for side in (ours, peer))
+        return Row("decode", *speeds, "people/s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("names", nargs="*", default=list(TARGETS))
+    options, rows = parser.parse_args(), []
+    with TemporaryDirectory() as work:
+        bench = Bench(options.data.resolve(), Path(work))
+        tell(f"Matrix products, GFLOP/s: { {name: round(r) for name, r in bench.rates.items()} }")
+        for name in options.names:
+            rows.append(row := getattr(bench, name)())
+            tell(f"{name}: {row.ratio:.2f}× {row.details}")
+            write_json(
+                REPOSITORY / "build/bench.json", [asdict(r) | {"ratio": r.ratio} for r in rows]
+            )
+    print_table(
+        ("name", "ours", "MMPose", "unit", "ratio", "target"),
+        ((r.name, float(r.ours), float(r.peer), r.unit, r.ratio, TARGETS[r.name]) for r in rows),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""wasp-pose's side of each comparison. The settings are those of MMPose's configurations."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import wasp_pose
+from benchmarks.timing import answer, per_second
+from wasp_pose import heatmaps as codec
+from wasp_pose.api import starting_model
+from wasp_pose.config.cluster import ClusterSettings
+from wasp_pose.config.data import PrepareSettings
+from wasp_pose.config.run import RunSettings
+from wasp_pose.hardware import DTYPES
+from wasp_pose.inference.engine import TorchEngine
+from wasp_pose.models.saved import load_network, save_model
+from wasp_pose.training.batches import Batches
+from wasp_pose.training.job import plan_job
+from wasp_pose.workflows.datasets import prepared_datasets, sized_for
+
+AUGMENT = {"scale": 0.5, "rotation": 40}
+LOADED = {
+    "coco": {
+        "model": {"name": "hrnet-w32", "input_size": [256, 192]},
+        "augment": AUGMENT | {"half_body": 0.3},
+    },
+    "mpii": {"model": {"name": "hrnet-w32", "input_size": [256, 256]}, "augment": AUGMENT},
+}
+
+
+def settings_for(kind: str, **train: object) -> RunSettings:
+    """Like MMPose, it trains on the whole training split."""
+    train |= {"validate_every": 0}
+    return RunSettings.model_validate(LOADED[kind] | {"init": "random", "train": train})
+
+
+def loader(kind: str, root: str) -> float:
+    settings = settings_for(kind, batch_size=32)
+    with prepared_datasets(
+        [root], sized_for(settings, PrepareSettings()), ClusterSettings()
+    ) as data:
+        batches, model = Batches(settings, plan_job(settings, data).card, data), settings.model
+
+        def load() -> None:  # with the targets, which training makes later and MMPose makes here
+            for step in range(5):
+                _, points, labelled, _ = batches[step]
+                codec.encode(points[0], labelled[0], model.heatmap_size, model.target_sigma)
+
+        return per_second(load, 5 * 32, warm=1)
+
+
+def matrix_rates() -> dict[str, float]:
+    """GFLOP/s of a large matrix product, as a 1×1 convolution, whose library is the faster one."""
+    rates = {}
+    for name in ("fp32", "bf16"):
+        maps = torch.randn(1, 64, 64, 1024).to(DTYPES[name]).permute(0, 3, 1, 2)
+        product = partial(torch.conv2d, maps, torch.randn(1024, 1024, 1, 1).to(maps.dtype))
+        rates[name] = per_second(product, 2 * 4096 * 1024**2, 1) / 1e9
+    return rates
+
+
+def convert(checkpoint: str, crops: str, heatmaps: str, out: str) -> dict[str, float]:
+    """Save MMPose's network as ours, without the flip test. Returns how far the heatmaps differ."""
+    network, theirs = load_network(starting_model(checkpoint)), torch.from_numpy(np.load(heatmaps))
+    model = network.card.model.model_copy(update={"flip_test": False})
+    Path(out).mkdir(exist_ok=True)
+    save_model(Path(out), network.card.model_copy(update={"model": model}), network.state_dict())
+    engines = {p: TorchEngine(network, torch.device("cpu"), p) for p in ("fp32", "auto")}
+    maps = {p: engine(np.load(crops), 1, None).heatmaps for p, engine in engines.items()}
+    return {p: float((each - theirs).norm() / theirs.norm()) for p, each in maps.items()}
+
+
+def predict(model: str, image: str, boxes: list, precision: str = "auto") -> list[float]:
+    """With the first box alone, and with all."""
+    loaded = wasp_pose.load(model, precision)
+    return [per_second(lambda b=b: loaded.predict(image, b), len(b)) for b in (boxes[:1], boxes)]
+
+
+def decode(heatmaps: str) -> float:
+    batch = torch.from_numpy(np.load(heatmaps)).contiguous(memory_format=torch.channels_last)
+    return per_second(lambda: codec.decode(batch, 2.0), len(batch), seconds=3)
+
+
+if __name__ == "__main__":
+    answer(globals())

@@ -1,0 +1,59 @@
+"""Running a task on either side, each in a fresh process, and the row that they make."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+REPOSITORY = Path(__file__).parents[1]
+PEER_PACKAGES = REPOSITORY / "build" / "mmpose"
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    ours: float
+    peer: float
+    unit: str
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def ratio(self) -> float:
+        """Above 1 is in our favour."""
+        return self.peer / self.ours if self.unit == "s" else self.ours / self.peer
+
+
+def _ask(module: str, path: list[Path], task: str, cores: int | None, arguments: dict) -> Any:
+    command = [sys.executable, "-m", module, task, json.dumps(arguments, default=str)]
+    if cores:
+        allowed = sorted(os.sched_getaffinity(0))[:cores]
+        command = ["taskset", "--cpu-list", ",".join(map(str, allowed)), *command]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [*path, REPOSITORY]))}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(f"{module} {task} failed:\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def peer(task: str, cores: int | None = None, **arguments: Any) -> Any:
+    return _ask("benchmarks.peer", [PEER_PACKAGES], task, cores, arguments)
+
+
+def ours(task: str, cores: int | None = None, **arguments: Any) -> Any:
+    return _ask("benchmarks.ours", [], task, cores, arguments)
+
+
+def wasp(*arguments: object, cwd: Path) -> str:
+    """The command's standard output. It runs on this machine alone, whatever the user has set."""
+    command = [sys.executable, "-m", "wasp_pose", *map(str, arguments)]
+    shared = ("MLFLOW_", "RAY_", "WASP_POSE_")
+    private = {name: value for name, value in os.environ.items() if not name.startswith(shared)}
+    done = subprocess.run(
+        command, cwd=cwd, env=private, capture_output=True, text=True, check=False
+    )
+    if done.returncode:
+        raise SystemExit(f"wasp-pose {arguments[0]} failed:\n{done.stderr[-4000:]}")
+    return done.stdout
