@@ -46,11 +46,15 @@ def ours(task: str, cores: int | None = None, **arguments: Any) -> Any:
     return _ask("benchmarks.ours", [], task, cores, arguments)
 
 
+def private_environment() -> dict[str, str]:
+    """Benchmarks run on this machine alone, whatever cluster or registry the user has set."""
+    shared = "MLFLOW_", "RAY_", "WASP_POSE_"
+    own = {name: value for name, value in os.environ.items() if not name.startswith(shared)}
+    return own | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{own['PATH']}"}
+
+
 def wasp(*arguments: object, cwd: Path) -> str:
-    """The command's standard output. It runs on this machine alone, whatever the user has set."""
-    command = [sys.executable, "-m", "wasp_pose", *map(str, arguments)]
-    shared = ("MLFLOW_", "RAY_", "WASP_POSE_")
-    private = {name: value for name, value in os.environ.items() if not name.startswith(shared)}
+    command, private = ["wasp-pose", *map(str, arguments)], private_environment()
     done = subprocess.run(
         command, cwd=cwd, env=private, capture_output=True, text=True, check=False
     )

@@ -1,13 +1,18 @@
 import re
+import shlex
 
 import pytest
+import typer
 
-from support import REPOSITORY
+from support import REPOSITORY, code_blocks
+from wasp_pose.cli import app
 from wasp_pose.config.cluster import ClusterSettings
 from wasp_pose.config.data import PrepareSettings, SyntheticSettings
+from wasp_pose.config.reading import read_yaml
 from wasp_pose.config.recipe import read_recipe
 from wasp_pose.config.run import AugmentSettings, ModelSettings, TrainSettings
 from wasp_pose.config.tune import TuneSettings
+from wasp_pose.data.overrides import Overrides
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 SETTINGS = (REPOSITORY / "docs" / "settings.md").read_text(encoding="utf-8")
@@ -42,3 +47,21 @@ def test_the_example_recipe_is_valid(tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([\w./]+)[#)]", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_example_skeleton_is_valid(tmp_path):
+    ((_, text),) = code_blocks("docs/own-data.md", "yaml")
+    (tmp_path / "skeleton.yaml").write_text(text, "utf-8")
+    assert Overrides(**read_yaml(tmp_path / "skeleton.yaml")).model_fields_set == {
+        *Overrides.model_fields
+    }
+
+
+def test_every_command_in_the_docs_parses():
+    commands, parsed = typer.main.get_command(app).commands, set()
+    for _, code in (block for page in PAGES for block in code_blocks(page, "sh", "shell")):
+        for line in re.findall(r"wasp-pose ([a-z]+ .*)", code.replace("\\\n", "")):
+            name, *arguments = shlex.split(line, comments=True)
+            commands[name].make_context(name, arguments)
+            parsed.add(name)
+    assert parsed == set(commands) - {"stage", "models"}

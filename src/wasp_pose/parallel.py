@@ -12,9 +12,14 @@ from typing import TypeVar
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+SHARE_VARIABLE = "_WASP_POSE_CORES"  # set in a worker that shares its node with others
+MAX_THREADS = 16
+
 
 def core_count() -> int:
     """A container sees all of its host's cores, but may use only its quota."""
+    if share := os.environ.get(SHARE_VARIABLE):
+        return int(share)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with suppress(OSError, ValueError):
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
@@ -24,7 +29,7 @@ def core_count() -> int:
 
 def map_ahead(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
     """`map` on threads, which image codecs leave free to run. Few results wait: memory is flat."""
-    threads = core_count()
+    threads = min(core_count(), MAX_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[Result]] = deque()
         for job in jobs:

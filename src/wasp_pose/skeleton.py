@@ -46,7 +46,7 @@ class Skeleton:
     joints: tuple[str, ...]
     links: tuple[tuple[str, str], ...] = ()
     sigmas: tuple[float, ...] | None = None
-    pairs: tuple[tuple[str, str], ...] | None = None  # (left, right), where names do not decide
+    pairs: tuple[tuple[str, str], ...] | None = None  # (left, right) beside the names'; () for none
 
     def __len__(self) -> int:
         return len(self.joints)
@@ -67,17 +67,20 @@ class Skeleton:
 
     @cached_property
     def sides(self) -> tuple[str | None, ...]:
-        if not self.pairs:
-            return tuple(side for side, _ in self._parsed)
-        given = {n: side for p in self.pairs for n, side in zip(p, ("left", "right"), strict=True)}
-        return tuple(given.get(name) for name in self.joints)
+        given = {n: s for p in self.pairs or () for n, s in zip(p, ("left", "right"), strict=True)}
+        return tuple(
+            given.get(n, side) for n, (side, _) in zip(self.joints, self._parsed, strict=True)
+        )
 
     @cached_property
     def flip_pairs(self) -> tuple[tuple[str, str], ...]:
         """(left, right) names of the joints that trade places in a mirror."""
-        named = dict(zip(self._parsed, self.joints, strict=True))
+        if self.pairs == ():
+            return ()
+        given, pairs = {name for pair in self.pairs or () for name in pair}, self.pairs or ()
+        named = {p: n for p, n in zip(self._parsed, self.joints, strict=True) if n not in given}
         found = ((n, named.get(("right", part))) for (s, part), n in named.items() if s == "left")
-        return tuple((a, b) for a, b in found if b) if self.pairs is None else self.pairs
+        return (*pairs, *((left, right) for left, right in found if right))
 
     @property
     def can_mirror(self) -> bool:

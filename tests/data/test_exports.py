@@ -291,3 +291,24 @@ def test_check_names_every_bad_image_and_still_tells_the_rest(tmp_path, mice, to
     assert (found["labelled"]["tail"], len(found["unreadable"])) == (24, 2)
     assert first.name in done.stderr and second.name in done.stderr
     assert np.asarray(Image.open(tmp_path / "sheet.png")).std() > 20
+
+
+def test_a_stale_copy_of_the_labels_is_refused_and_other_files_do_not_matter(tmp_path, mice):
+    root = exports.label_studio(tmp_path / "export", mice)
+    (root / "log.json").write_text("{}\n{}")
+    assert len(read_dataset(root).people) == 24
+    shutil.copy(root / "result.json", root / "result (1).json")
+    with pytest.raises(UserError, match=r"Both .*result \(1\).json and"):
+        read_dataset(root)
+
+
+def test_predictions_for_another_split_with_the_same_ids_are_refused(tmp_path, mice):
+    data = read_dataset(root := exports.roboflow(tmp_path / "export", mice))
+    records = json.loads((root / "train/_annotations.coco.json").read_text())["annotations"]
+    with pytest.raises(UserError, match="6 unknown image ids"):
+        read_predictions(write_json(tmp_path / "p.json", records), data, "test")
+
+
+def test_given_pairs_add_to_those_of_the_names():
+    skeleton = Skeleton(("left_eye", "right_eye", "a", "b"), pairs=(("a", "b"),))
+    assert (skeleton.can_mirror, skeleton.mirror_order.tolist()) == (True, [1, 0, 3, 2])

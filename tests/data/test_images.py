@@ -4,10 +4,10 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from support.layouts import write_picture
-from wasp_pose.data.images import UnreadableImage, read_image
+from wasp_pose.data.images import UnreadableImage, read_image, upright_size
 
 GREY = np.tile(np.arange(0, 240, 6, dtype=np.uint8), (30, 1))
 COLOUR = np.dstack([GREY, GREY[:, ::-1], np.full_like(GREY, 90)])
@@ -67,3 +67,13 @@ def test_a_vast_image_is_refused_from_its_header():
     )
     with pytest.raises(UnreadableImage, match="over 250,000,000 pixels"):
         read_image(io.BytesIO(vast))
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "tif", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_turns_as_pillow_turns_it(tmp_path, orientation, suffix):
+    (exif := Image.Exif())[0x0112] = orientation
+    Image.fromarray(COLOUR).save(path := tmp_path / f"a.{suffix}", exif=exif)
+    with path.open("rb") as file:
+        expected = np.asarray(ImageOps.exif_transpose(Image.open(file)))
+    np.testing.assert_array_equal(read_image(path, upright_size(path)), expected)

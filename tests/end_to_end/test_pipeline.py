@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from mlflow import MlflowClient
 
-from support import REPOSITORY, layouts, run, write_json
+from support import REPOSITORY, code_blocks, layouts, run, write_json
 from support.projects import SMALL, commit, override, project, repro, small_recipe
 from wasp_pose import bones
 from wasp_pose.config.recipe import read_recipe
@@ -175,4 +175,6 @@ def test_every_model_of_the_default_recipe_learns(tmp_path):
     assert scores["multi"]["ap"] >= 50
     assert scores["video"]["pck"] > single_frame
     assert len(versions(folder)) == 4
+    (shown,) = (code for _, code in code_blocks("README.md", "sh") if "outputs/metrics" in code)
+    assert "test split" in run("bash", "-ec", shown.replace(". .venv/bin/activate", "")).stdout
     assert repro(folder) == set()

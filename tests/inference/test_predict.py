@@ -128,7 +128,10 @@ def test_drawing_never_overwrites_the_originals(learnt, photo, tmp_path):
         wasp_pose.predict(learnt / "model", tmp_path, draw=tmp_path)
     for _ in range(2):  # nor are the first run's drawings the second's input
         wasp_pose.predict(learnt / "model", tmp_path, draw="drawn", out="p.json")
-    assert [path.name for path in (tmp_path / "drawn").iterdir()] == ["a.jpg"]
+    assert [path.name for path in (tmp_path / "drawn").rglob("*.jpg")] == ["a.jpg"]
+    (tmp_path / "drawn" / ".wasp-pose-drawings").unlink()
+    with pytest.raises(wasp_pose.UserError, match="overwrite the originals"):
+        wasp_pose.predict(learnt / "model", tmp_path, draw="drawn")
 
 
 def test_many_images_give_what_each_gives_alone(learnt, photo):

@@ -157,3 +157,12 @@ def test_3d_video_to_csv_with_boxes_and_a_broken_neighbour(saved, figures, tmp_p
     assert [row["frame"] + row["track_id"] for row in rows] == ["00", "01", "20", "21"]
     assert (rows[0]["file_name"], float(rows[0]["pelvis_away_mm"])) == ("'=cmd().mp4", 0)
     assert next(read_frames(tmp_path / "drawn" / "=cmd().mp4")).image.shape == (400, 1000, 3)
+
+
+def test_a_video_that_is_cut_short_gives_its_frames_and_then_says_so(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (20, 64, 64, 3), np.uint8)
+    path, frames = write_video(tmp_path / "a.avi", noise), []
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    with pytest.raises(wasp_pose.UserError, match="cut short"):
+        frames.extend(read_frames(path))
+    assert len(frames) > 10

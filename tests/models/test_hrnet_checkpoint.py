@@ -34,7 +34,11 @@ def original():
 
 
 def test_the_authors_file_gives_its_trunk_and_the_joints_that_match(original, prepared, tmp_path):
-    torch.save(original, tmp_path / "pose.pth", _use_new_zipfile_serialization=False)
+    torch.save(
+        {"state_dict": original, "perf": np.float64(76)},
+        tmp_path / "pose.pth",
+        _use_new_zipfile_serialization=False,
+    )
     settings = tiny_settings(model__name="hrnet-w32")
     job = plan_job(settings, [prepared()], starting_model("pose.pth"))
     assert "12 of 14 joints. Starting fresh: neck, head_top." in job.notes[-1]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -47,6 +48,12 @@ def run(*command, cwd=None, succeeds=True, timeout=1200, env=None):
 
 def wasp(*arguments, **options):
     return run(sys.executable, "-m", "wasp_pose", *arguments, **options)
+
+
+def code_blocks(page, *languages):
+    """A page's (language, code) blocks, in order."""
+    text = (REPOSITORY / page).read_text(encoding="utf-8")
+    return re.findall(rf"(?s)```({'|'.join(languages)})\n(.*?)```", text)
 
 
 def write_json(path, value):

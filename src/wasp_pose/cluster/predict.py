@@ -22,6 +22,7 @@ from wasp_pose.inference.batch import Options, Outcome, predict_files
 from wasp_pose.inference.inputs import Input
 from wasp_pose.inference.predictor import PoseModel
 from wasp_pose.models.card import model_files
+from wasp_pose.parallel import SHARE_VARIABLE
 
 SHARE_FILES = 256  # at most, in one task. A video is a task of its own.
 BLOCK_OUTCOMES = 1024
@@ -30,6 +31,7 @@ BLOCK_OUTCOMES = 1024
 class _Predictor:
     def __init__(self, files: Any, detector: str | None, options: Options, cores: int) -> None:
         torch.set_num_threads(cores)
+        os.environ[SHARE_VARIABLE] = str(cores)
         self.files, self.detector, self.options = files, detector, options
         self.model: PoseModel | None = None
 

@@ -7,13 +7,17 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from wasp_pose.errors import UserError
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".tif", ".tiff", ".bmp"}
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP")
 MAX_PIXELS = 250_000_000  # phone cameras reach 200 million
+TURNS = {
+    2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE", 6: "ROTATE_270",
+    7: "TRANSVERSE", 8: "ROTATE_90",
+}  # fmt: skip
 
 Picture = str | Path | np.ndarray | Image.Image
 
@@ -37,8 +41,8 @@ def read_image(source: Path | BinaryIO, labelled_size: Iterable[int] | None = No
             stated = None if labelled_size is None else tuple(labelled_size)
             stored = image.height, image.width
             if stated in (None, stored[::-1] if _is_sideways(image) else stored):
-                ImageOps.exif_transpose(image, in_place=True)
-            elif stated not in ((0, 0), stored):
+                return _as_rgb(_upright(image))
+            if stated not in ((0, 0), stored):
                 raise UnreadableImage(
                     f"{name} is {image.width}×{image.height} pixels, but its labels are for "
                     f"{'×'.join(map(str, stated[::-1]))}"
@@ -61,6 +65,13 @@ def upright_size(path: Path) -> tuple[int, int] | None:
             return image.size if _is_sideways(image) else image.size[::-1]
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return None
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """Pillow's own function also rewrites the EXIF data, and fails on a camera's odd tags."""
+    image.load()  # which turns a TIFF, and clears its tag
+    turn = TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(Image.Transpose[turn])
 
 
 def _is_sideways(image: Image.Image) -> bool:
@@ -108,7 +119,7 @@ def as_image(source: Picture) -> np.ndarray:
     if isinstance(source, str | Path):
         return read_image(Path(source))
     if isinstance(source, Image.Image):
-        return _as_rgb(ImageOps.exif_transpose(source))
+        return _as_rgb(_upright(source))
     array = np.asarray(source)
     if (
         array.dtype != np.uint8

@@ -14,6 +14,7 @@ from wasp_pose.errors import UserError, suggestion
 from wasp_pose.skeleton import COCO, COCO_SIGMAS, FALLBACK_SIGMA, Skeleton, parse_joints
 
 SKELETON_FILE = "skeleton.yaml"
+SKELETON_HINT = f"a --skeleton file, or the export's {SKELETON_FILE}"
 MOSTLY = 0.9  # of the images
 FILLING = 0.5  # of an image's longer side
 
@@ -33,14 +34,17 @@ class Overrides(Settings):
 def with_overrides(data: Annotations, file: Path | None) -> Annotations:
     given = validated(Overrides, read_yaml(file) if file else {}, str(file))
     skeleton = _skeleton(data.skeleton, given, file)
-    parsed, notes = parse_joints(skeleton.joints), list(data.notes)
+    parsed, notes = (
+        parse_joints(skeleton.joints),
+        [*data.notes, *[f"Applied {file and file.name}."] * bool(file)],
+    )
     if len(set(parsed)) < len(parsed):
         names = ", ".join(skeleton.joints)
         raise UserError(f"{file or data.root} names a joint twice: {names}. Rename one.")
     if not skeleton.can_mirror:
         notes.append(
             "The joints form no complete left and right pairs, so mirroring is off. "
-            f"If they have sides, give flip_pairs in {SKELETON_FILE}."
+            f"If they have sides, give flip_pairs in {SKELETON_HINT}."
         )
     if skeleton.sigmas is None:
         unknown = [
@@ -55,7 +59,7 @@ def with_overrides(data: Annotations, file: Path | None) -> Annotations:
         boxes[alone] = np.nan
         notes.append(
             f"Subjects alone in their image, which is their box, as in prediction: {len(alone):,}. "
-            f"To crop their own boxes, put `whole_image: false` in {SKELETON_FILE}."
+            f"To crop their own boxes, put `whole_image: false` in {SKELETON_HINT}."
         )
     return replace(data, people=replace(data.people, boxes=boxes), notes=tuple(notes))
 
@@ -64,6 +68,13 @@ def is_human(data: Annotations) -> bool:
     return data.subject.lower() in ("person", "people", "human") or data.skeleton.has(
         "left_shoulder", "left_wrist", "left_ankle"
     )
+
+
+def class_to_detect(data: Annotations) -> str | None:
+    """What a detector must find for a model of this data; None if it takes whole images."""
+    if data.are_whole_images(data.rows(*data.splits)).mean() > 0.5:
+        return None
+    return "person" if is_human(data) else data.subject
 
 
 def _is_framed(data: Annotations, rows: np.ndarray, alone: np.ndarray) -> bool:

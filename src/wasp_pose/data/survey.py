@@ -56,7 +56,14 @@ class Survey:
     @property
     def notes(self) -> tuple[str, ...]:
         what = "Images in both training and evaluation splits, which training leaves out"
-        return tuple(count_note(what, self.overlapping))
+        validation, reported = (
+            {self._digests.get(row): row for row in self.data.rows(split or "").tolist()}
+            for split in (self.data.validation_split, self.data.reported_split)
+        )
+        both = [row for digest, row in validation.items() if digest and digest in reported]
+        files = self.data.images.files[self.data.people.images[both]]
+        twice = "Validation images that are in the reported split too, and so flatter its score"
+        return (*count_note(what, self.overlapping), *count_note(twice, files))
 
     def require_sound(self) -> None:
         if self.unreadable:

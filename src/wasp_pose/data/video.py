@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,16 +25,26 @@ def read_frames(path: Path, only: Container[int] | None = None) -> Iterator[Fram
     """Every frame once, whatever the header claims; `only` skips the work on the others."""
     import av  # here, so that work on pictures needs no FFmpeg
 
+    damaged = 0
+
+    def decoded(packet: av.Packet) -> list[Any]:
+        nonlocal damaged
+        try:
+            damaged += packet.is_corrupt
+            return packet.decode()
+        except av.InvalidDataError:
+            damaged += 1
+            return []
+
     try:
-        with av.open(str(path.resolve())) as container:
-            if not container.streams.video:
-                raise UnreadableImage(f"{path} holds no video")
-            stream = container.streams.video[0]
+        with av.open(str(path.resolve()), metadata_errors="ignore") as container:
+            stream = next(iter(container.streams.video), None)
+            if stream is None or stream.codec_context is None:
+                raise UnreadableImage(f"{path} holds no video that can be decoded")
             if stream.width * stream.height > MAX_PIXELS:
                 raise UnreadableImage(f"{path} has over {MAX_PIXELS:,} pixels a frame")
-            stream.thread_type = "AUTO"
-            start = None
-            for number, frame in enumerate(container.decode(stream)):
+            stream.thread_type, start = "AUTO", None
+            for number, frame in enumerate(f for p in container.demux(stream) for f in decoded(p)):
                 time = number / (stream.guessed_rate or 25) if frame.time is None else frame.time
                 start = time if start is None else start
                 if only is None or number in only:
@@ -42,6 +52,8 @@ def read_frames(path: Path, only: Container[int] | None = None) -> Iterator[Fram
                     yield Frame(number, float(time - start), np.ascontiguousarray(image))
     except av.FFmpegError as error:
         raise UnreadableImage(f"{path} cannot be read: {error.strerror}") from None
+    if damaged:
+        raise UnreadableImage(f"{path} is damaged or cut short, and frames of it are missing")
 
 
 def count_frames(path: Path) -> int:
@@ -49,7 +61,19 @@ def count_frames(path: Path) -> int:
     import av
 
     try:
-        with av.open(str(path.resolve())) as container:
+        with av.open(str(path.resolve()), metadata_errors="ignore") as container:
             return sum(packet.size > 0 for packet in container.demux(video=0))
+    except (av.FFmpegError, IndexError):
+        return 0
+
+
+def stated_frames(path: Path) -> int:
+    """From the header, which is quick and good enough for a progress bar."""
+    import av
+
+    try:
+        with av.open(str(path.resolve()), metadata_errors="ignore") as container:
+            stream, seconds = container.streams.video[0], (container.duration or 0) / av.time_base
+            return stream.frames or round(seconds * (stream.guessed_rate or 25))
     except (av.FFmpegError, IndexError):
         return 0

@@ -12,7 +12,7 @@ from wasp_pose.errors import UserError
 from wasp_pose.evaluation.crops import shots_of
 from wasp_pose.evaluation.report.page import score_and_report
 from wasp_pose.evaluation.result import Predictions, Result
-from wasp_pose.evaluation.run_model import as_predictions, require_joints
+from wasp_pose.evaluation.run_model import as_predictions, flagged, require_joints
 from wasp_pose.evaluation.submission import require_writable, write_predictions
 from wasp_pose.inference.estimator import Estimator
 from wasp_pose.inference.results import locate, read_boxes, unknown_images
@@ -28,8 +28,7 @@ def evaluate_model(
 ) -> Result | None:
     """The score, or None for a split without public labels whose predictions went to `out`."""
     chosen = data.choose_split(split)
-    seen = estimator.card.learnt_from(data.labels_digest, chosen)
-    if seen and split is None:
+    if split is None and estimator.card.learnt_from(data.labels_digest, chosen):
         raise UserError(
             f"The model was trained on the {chosen} split of {data.root}, so its score there says "
             f"little. Score it on other data, or insist with --split {chosen}."
@@ -44,9 +43,7 @@ def evaluate_model(
         write_predictions(out, data, chosen, predictions)
     if chosen in data.unlabelled:
         return None
-    warning = ", ON DATA THAT THE MODEL WAS TRAINED ON" * seen
-    origin = predictions.origin + warning
-    return score_and_report(data, chosen, replace(predictions, origin=origin), report)
+    return score_and_report(data, chosen, flagged(predictions, estimator, data, chosen), report)
 
 
 def predict_split(

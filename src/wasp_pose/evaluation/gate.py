@@ -1,5 +1,6 @@
 """Whether a candidate should replace the champion. Only validation scores come here."""
 
+import math
 from typing import NamedTuple
 
 from wasp_pose.config.recipe import Gate
@@ -23,6 +24,8 @@ def obstacle(candidate: Result, champion: Result) -> str | None:
 
 def judge(candidate: Result, champion: Result | None, gate: Gate) -> Verdict:
     metric, value = candidate.headline
+    if not math.isfinite(value):
+        return Verdict(False, f"its {metric} is not a number")
     if gate.floor is not None and is_better(metric, gate.floor, value):
         return Verdict(False, f"its {metric} of {value:.2f} misses the floor of {gate.floor:g}")
     if champion is None:

@@ -22,6 +22,9 @@ def read_predictions(path: Path, data: Annotations, split: str) -> Predictions:
     if (images < 0).any():
         raise unknown_images(path, records, images < 0, str(data.root))
     wanted = data.images.splits[images] == split
+    is_ambiguous = len(set(map(str, data.images.ids))) < len(data.images)
+    if is_ambiguous and not wanted.all() and not all("file_name" in r for r in records):
+        raise unknown_images(path, records, ~wanted, f"the {split} split")
     if len(records) and not wanted.any():
         other = data.images.splits[images[0]]
         raise UserError(f"{path} has nothing for the {split} split. Did you mean --split {other}?")

@@ -46,3 +46,13 @@ def as_predictions(
     kept = suppress_duplicates(poses, people.images, areas)
     origin += f", rescoring, OKS-NMS at {NMS_THRESHOLD}"
     return Predictions(poses[kept], people.images[kept], origin=origin)
+
+
+def flagged(
+    predictions: Predictions, estimator: Estimator, data: Annotations, split: str
+) -> Predictions:
+    """Says so in the protocol, if the model or a forebear learnt from the split."""
+    seen = estimator.card.learnt_from(data.labels_digest, split)
+    return replace(
+        predictions, origin=predictions.origin + ", ON DATA THAT THE MODEL WAS TRAINED ON" * seen
+    )

@@ -11,13 +11,20 @@ from wasp_pose.errors import UserError
 from wasp_pose.hardware import autocast, best_device, compute_dtype
 
 DEFAULT_DETECTOR = "PekingU/rtdetr_v2_r18vd"  # Apache-2.0
+# COCO's living things. Its "mouse" is a computer's.
+DEFAULT_CLASSES = (
+    "person", "bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe",
+)  # fmt: skip
 MIN_SCORE, MAX_OVERLAP = 0.5, 0.7
 LONGEST_SIDE = 1333  # no detector looks at more, and their own resizing is slow
 REMEDY = "Name another with --detector, or give the boxes yourself with --boxes."
 
 
 class Detector:
-    def __init__(self, name: str, label: str) -> None:
+    def __init__(self, name: str | None, label: str) -> None:
+        if name is None and label.lower() not in DEFAULT_CLASSES:
+            raise UserError(f"The default detector cannot find a '{label}'. {REMEDY}")
+        name = name or DEFAULT_DETECTOR
         try:
             import transformers
         except ImportError:

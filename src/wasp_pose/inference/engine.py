@@ -1,6 +1,7 @@
 """A network made ready for prediction."""
 
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ class TorchEngine:
                 layer.to(self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if device.type == "cpu" and can_pack(self.dtype):
             pack_convolutions(self.network)
+        # Not a method: with a cycle of references, GPU memory would outlive the engine.
+        self._forward = partial(_forward, self.network, self.dtype)
         self._replayed = Replayed(self._forward) if device.type == "cuda" else None
 
     def __call__(self, crops: np.ndarray, frames: int, state: Tensor | None) -> Output:
@@ -41,10 +44,11 @@ class TorchEngine:
         output: Any = self._replayed(batch, 1, state)
         return Output(*(part if part is None else part[:count].clone() for part in output))
 
-    def _forward(self, crops: Tensor, frames: int, state: Tensor | None) -> Output:
-        with torch.no_grad(), autocast(self.device, self.dtype):
-            output: Output = self.network(crops, frames, state)
-        return output
+
+def _forward(network: PoseNetwork, dtype: torch.dtype, crops: Tensor, *memory: Any) -> Output:
+    with torch.no_grad(), autocast(crops.device, dtype):
+        output: Output = network(crops, *memory)
+    return output
 
 
 def folded(network: PoseNetwork) -> PoseNetwork:

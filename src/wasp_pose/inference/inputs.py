@@ -13,6 +13,8 @@ from wasp_pose.errors import UserError
 from wasp_pose.inference.results import locate, read_boxes, record_column, unknown_images
 from wasp_pose.poses import rows_by_value
 
+DRAWINGS_MARK = ".wasp-pose-drawings"
+
 
 class Input(NamedTuple):
     path: Path
@@ -35,10 +37,12 @@ def find_inputs(
 ) -> list[Input]:
     """Drawings that an earlier run left in `draw`, inside a source, are no input."""
     paths: list[Path] = []
+    drawn = draw and Path(os.path.abspath(draw))
     for source in (Path(os.path.abspath(source)) for source in sources):
         found = images_in(source, images.SUFFIXES | video.SUFFIXES)
-        if draw is not None and source in (drawn := Path(os.path.abspath(draw))).parents:
-            found = [path for path in found if not path.is_relative_to(drawn)] or found
+        if drawn and source in drawn.parents:
+            _claim(drawn)
+            found = [path for path in found if not path.is_relative_to(drawn)]
         paths += found
     paths = list(dict.fromkeys(paths))
     top = os.path.commonpath([os.path.abspath(s if s.is_dir() else s.parent) for s in sources])
@@ -55,10 +59,18 @@ def find_inputs(
     return inputs if boxes_file is None else _with_boxes(inputs, boxes_file)
 
 
+def _claim(folder: Path) -> None:
+    if not (folder / DRAWINGS_MARK).exists() and any(folder.glob("*")):
+        raise UserError(f"Drawing into {folder} could overwrite the originals. Use a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / DRAWINGS_MARK).touch()
+
+
 def _with_boxes(inputs: list[Input], path: Path) -> list[Input]:
     records, boxes = read_boxes(path)
     positions = locate(records, [i.image_id for i in inputs], [i.path.as_posix() for i in inputs])
-    if len(records) and (positions < 0).all():  # it may well cover more than is asked for
+    # It may well cover more images than are asked for, but then it covers most of these too.
+    if (positions < 0).any() and len(set(positions) - {-1}) < len(inputs) / 2:
         raise unknown_images(path, records, positions < 0, "the input")
     by_input, boxed = rows_by_value(positions), []
     for position, each in enumerate(inputs):

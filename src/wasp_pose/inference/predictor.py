@@ -41,9 +41,9 @@ class PoseModel:
         """Loaded when it is first needed. None for a model that takes the whole image."""
         if not (self._detector_name or self.card.model.detect):
             return None
-        from wasp_pose.inference.detector import DEFAULT_DETECTOR, Detector
+        from wasp_pose.inference.detector import Detector
 
-        return Detector(self._detector_name or DEFAULT_DETECTOR, self.card.model.detect or "person")
+        return Detector(self._detector_name, self.card.model.detect or "person")
 
     def predict(self, image: Picture, boxes: ArrayLike | None = None) -> Poses:
         """The people in an image file or an RGB array.
@@ -63,7 +63,7 @@ class PoseModel:
         boxes: Iterable[ArrayLike | None] | None = None,
     ) -> Iterator[Poses]:
         """The people in each image of a sequence or a folder, from batches across images."""
-        sources = images_in(Path(images)) if isinstance(images, str | Path) else images
+        sources = _sequence(images)
         # A caller's array may be a buffer that the next image overwrites, and we read ahead.
         copies = (s.copy() if isinstance(s, np.ndarray) else s for s in sources)
         decoded = map_ahead(as_image, copies)
@@ -83,8 +83,9 @@ class PoseModel:
         if isinstance(video, str | Path) and not os.path.isdir(video):
             results = self.follow(read_frames(Path(video)), boxes, smooth, detect_every)
         else:
-            images = images_in(Path(video)) if isinstance(video, str | Path) else video
-            frames = (Frame(n, n / fps, as_image(image)) for n, image in enumerate(images))
+            frames = (
+                Frame(n, n / fps, as_image(image)) for n, image in enumerate(_sequence(video))
+            )
             results = self.follow(frames, boxes, smooth, detect_every, live=True)
         return (poses for _, poses in results)
 
@@ -116,6 +117,12 @@ class PoseModel:
     def shots(self, image: np.ndarray, boxes: ArrayLike | None = None) -> list[Shot]:
         size = self.estimator.crop_size
         return [shoot(image, row[:4], size, row[4]) for row in self.boxes_in(image, boxes)]
+
+
+def _sequence(images: str | Path | Iterable[Picture]) -> Iterable[Picture]:
+    if isinstance(images, np.ndarray) and images.ndim < 4:
+        raise UserError("This takes a sequence of images, and the array is one. Use `predict`.")
+    return images_in(Path(images)) if isinstance(images, str | Path) else images
 
 
 def _checked(boxes: ArrayLike) -> np.ndarray:

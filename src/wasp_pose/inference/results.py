@@ -11,6 +11,8 @@ import numpy as np
 from wasp_pose.errors import UserError
 from wasp_pose.files import read_json
 
+PERSON = 1  # among COCO's categories
+
 Record = dict[str, Any]
 
 
@@ -69,11 +71,16 @@ def _endings(path: str) -> list[str]:
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-def read_boxes(path: Path, category_id: Any = 1) -> tuple[list[Record], np.ndarray]:
+def read_boxes(path: Path, category_id: Any = None) -> tuple[list[Record], np.ndarray]:
     """The records of one category, and their (N, 5) boxes with scores."""
     everything = read_records(path)
     kinds = {record.get("category_id") for record in everything}
-    records = [r for r in everything if len(kinds) == 1 or r.get("category_id") == category_id]
+    wanted = PERSON if category_id is None else category_id
+    records = [r for r in everything if len(kinds) == 1 or r.get("category_id") == wanted]
+    if len(kinds) > 1 and (not records or (category_id is None and 0 in kinds)):
+        raise UserError(
+            f"{path} has boxes of several categories, not numbered as COCO's. Keep one."
+        )
     boxes = record_column(path, records, "bbox", (4,))
     if (boxes[:, 2:] < 0).any():
         raise UserError(f"{path} has a box of negative size. A bbox is left, top, width, height.")

@@ -1,14 +1,14 @@
 """`model.json`: all that is needed to rebuild a network and to read its output."""
 
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import ValidationError
 
 from wasp_pose.config.base import Settings
 from wasp_pose.config.run import ModelSettings
 from wasp_pose.errors import UserError
-from wasp_pose.files import digest, file_digest, read_versioned
+from wasp_pose.files import digest, file_digest, read_json, read_versioned
 from wasp_pose.skeleton import Skeleton
 
 FORMAT_VERSION = 1
@@ -87,3 +87,9 @@ def model_files(folder: Path) -> list[Path]:
 def network_digest(folder: Path) -> str:
     digests = [file_digest(folder / name) for name in NETWORK_FILES[runtime_of(folder)]]
     return digests[0] if len(digests) == 1 else digest(digests)
+
+
+def record_of(folder: Path) -> dict[str, Any]:
+    """How the model was trained or exported, if the folder tells."""
+    files = (folder / name for name in (RUN_RECORD, EXPORT_RECORD))
+    return next((read_json(file) for file in files if file.is_file()), {})

@@ -18,6 +18,15 @@ from wasp_pose.models.saved import save_model
 from wasp_pose.skeleton import COCO, MPII, Skeleton
 
 PUBLISHED = {17: ("COCO", COCO, (256, 192)), 16: ("MPII", MPII, (256, 256))}
+NUMPY_NAMES = [  # for files in the older format, whose names cannot be listed
+    *(
+        f"numpy.{core}.multiarray.{name}"
+        for core in ("core", "_core")
+        for name in ("_reconstruct", "scalar")
+    ),
+    "numpy.ndarray",
+    "numpy.dtype",
+]
 
 
 class Inert:
@@ -62,7 +71,9 @@ def _read(file: Path) -> Any:
         if file.suffix == ".safetensors":
             return load_file(file)
         is_zip = zipfile.is_zipfile(file)
-        named = torch.serialization.get_unsafe_globals_in_checkpoint(file) if is_zip else []
+        named = (
+            torch.serialization.get_unsafe_globals_in_checkpoint(file) if is_zip else NUMPY_NAMES
+        )
         with torch.serialization.safe_globals([(Inert, name) for name in named]):
             return torch.load(file, "cpu", weights_only=True)
     except Exception as error:  # PyTorch raises many types

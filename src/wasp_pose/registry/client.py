@@ -49,5 +49,7 @@ def experiment_id(client: MlflowClient) -> str:
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME", DEFAULT_EXPERIMENT)
     with machine_lock():
         if experiment := client.get_experiment_by_name(name):
+            if experiment.lifecycle_stage == "deleted":  # which keeps the name taken
+                client.restore_experiment(experiment.experiment_id)
             return str(experiment.experiment_id)
         return client.create_experiment(name, os.environ.get("WASP_POSE_ARTIFACT_ROOT"))

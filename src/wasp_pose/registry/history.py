@@ -24,8 +24,8 @@ class History:
         keys = sorted(key for key in model.tags if key.startswith(PREFIX))
         self.events: list[dict[str, Any]] = [json.loads(model.tags[key]) for key in keys]
 
-    def has_reigned(self, version: str) -> bool:
-        return any(version in (event["from"], event["to"]) for event in self.events)
+    def was_replaced(self, version: str) -> bool:
+        return any(event["from"] == version for event in self.events)
 
     def former_champions(self) -> list[str]:
         """Those that rollbacks can restore, the latest last."""

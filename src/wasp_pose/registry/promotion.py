@@ -59,7 +59,7 @@ def promote(
         while True:  # again, if another promotion came first
             history = History(client, name)
             champion, scores = history.champion, dict[str, Result]()
-            if version == champion or (once and history.has_reigned(version)):
+            if version == champion or (once and history.was_replaced(version)):
                 reason = (
                     "it is champion already" if version == champion else "it was champion before"
                 )

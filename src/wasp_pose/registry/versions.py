@@ -13,14 +13,14 @@ from mlflow.exceptions import MlflowException
 from wasp_pose.config.recipe import Gate
 from wasp_pose.data.sources import cached
 from wasp_pose.evaluation.result import Result
-from wasp_pose.files import digest, file_digest, read_json, read_versioned
+from wasp_pose.files import digest, file_digest, read_versioned
 from wasp_pose.models.card import (
     CARD,
     FORMAT_VERSION,
-    RUN_RECORD,
     VALIDATION,
     ModelCard,
     network_digest,
+    record_of,
 )
 from wasp_pose.registry.client import experiment_id, mlflow_client
 from wasp_pose.registry.history import CHALLENGER, create_model, registry_lock
@@ -48,7 +48,7 @@ def register(
 ) -> Registered:
     """Make the model a version of `name`, unless it is one already. `reported` is its score."""
     card = ModelCard.read(folder)
-    record = read_json(folder / RUN_RECORD) if (folder / RUN_RECORD).is_file() else {}
+    record = record_of(folder)
     tags = _tags(folder, card, record, reported, gate)
     with mlflow_client() as client:
         create_model(client, name)
@@ -56,7 +56,7 @@ def register(
         if version is None:
             run = _run_for(client, record.get("mlflow_run"), name)
             source = _upload(client, run, folder, tags["digest"])
-            if parents := card.parent and _tagged(client, "weights", card.parent):
+            if parents := _tagged(client, "weights", tags.get("parent", "")):
                 tags["parent_version"] = f"models:/{parents[0].name}/{parents[0].version}"
             with registry_lock(client, name):  # another machine may have been quicker
                 if (version := _version_with(client, name, tags["digest"])) is None:
@@ -88,7 +88,7 @@ def _tags(
         "architecture": card.model.name,
         "data_fingerprint": ",".join(source.fingerprint for source in card.data),
         "git_commit": record.get("git_commit"),
-        "parent": card.parent,
+        "parent": record.get("parent", card.parent),
         "search": record.get("search") and json.dumps(record["search"]),
         "gate": gate and gate.model_dump_json(include=set(Gate.model_fields)),
     }

@@ -12,6 +12,7 @@ from wasp_pose import bones
 from wasp_pose.config.run import RunSettings
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.data.augment import context_needed
+from wasp_pose.data.overrides import class_to_detect, is_human
 from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
 from wasp_pose.files import digest, file_digest
@@ -55,8 +56,11 @@ def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | N
 
     parent = None if init is None else load_network(init)
     is_3d = settings.model.architecture.extra == "depth"
+    model = settings.model
+    if model.detect == "person" and not is_human(main):  # the architecture's default cannot hold
+        model = model.model_copy(update={"detect": class_to_detect(main)})
     card = ModelCard(
-        model=settings.model,
+        model=model,
         skeleton=main.skeleton,
         skeleton_length_mm=_mean_skeleton_length(main, sources[0].splits) if is_3d else None,
         data=tuple(sources),

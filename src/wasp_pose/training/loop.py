@@ -13,7 +13,7 @@ from torch.nn.parallel import DistributedDataParallel
 from wasp_pose.cuda_graphs import Replayed
 from wasp_pose.data.shards import Prepared
 from wasp_pose.errors import UserError
-from wasp_pose.evaluation.result import is_better
+from wasp_pose.evaluation.result import gain
 from wasp_pose.hardware import autocast, compute_dtype
 from wasp_pose.models.backbones import freeze
 from wasp_pose.models.network import PoseNetwork
@@ -179,7 +179,7 @@ class Trainer:
             result = validate(self.network, self.validation_data, self.worker, settings.precision)
             metric, value = result.headline
             row[f"val_{metric}"] = value
-            if not standing.best or not is_better(metric, standing.best["metrics"][metric], value):
+            if not standing.best or gain(metric, value, standing.best["metrics"][metric]) >= 0:
                 standing.best, standing.best_step = result.as_record(), standing.step
                 self.best_weights = {n: t.clone() for n, t in self.weights().items()}
         standing.history.append(row)

@@ -5,7 +5,7 @@ import numpy as np
 from wasp_pose.data.shards import Prepared
 from wasp_pose.evaluation.crops import prepared_shots
 from wasp_pose.evaluation.result import Result
-from wasp_pose.evaluation.run_model import as_predictions
+from wasp_pose.evaluation.run_model import as_predictions, flagged
 from wasp_pose.evaluation.score import score
 from wasp_pose.inference.engine import TorchEngine
 from wasp_pose.inference.estimator import Estimator
@@ -29,4 +29,6 @@ def validate(network: PoseNetwork, prepared: Prepared, worker: Worker, precision
     own = rows[units * worker.count // (units[-1] + 1) == worker.rank]
     poses = estimator.estimate_all(prepared_shots(prepared, own, estimator.crop_size))
     predictions = as_predictions(estimator, data, rows, Poses.concatenate(worker.gather(poses)))
-    return score(data, data.validation_split, predictions)
+    return score(
+        data, data.validation_split, flagged(predictions, estimator, data, data.validation_split)
+    )

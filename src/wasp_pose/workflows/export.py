@@ -27,6 +27,7 @@ from wasp_pose.models.card import (
     EXPORT_RECORD,
     FORMAT_VERSION,
     network_digest,
+    record_of,
 )
 from wasp_pose.models.saved import load_network
 
@@ -55,9 +56,14 @@ def export(folder: Path, out: Path, format: str, data: Annotations | None = None
             )
         tell(f"Its outputs are within {error:.4%} of PyTorch's.")
         record = {"format_version": FORMAT_VERSION, "format": format, "int8": data is not None}
-        record |= {"source": network_digest(folder), "error": error}
+        record |= {"error": error, "parent": network_digest(folder)}
+        record |= {
+            key: record_of(folder).get(key) for key in ("git_commit", "search", "mlflow_run")
+        }
         if data is not None and (split := data.validation_split):
-            record["validation"] = _compare_scores(open_estimator(draft), reference, data, split)
+            record["validation_scores"] = _compare_scores(
+                open_estimator(draft), reference, data, split
+            )
         write_json(draft / EXPORT_RECORD, record)
 
 

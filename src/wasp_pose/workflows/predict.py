@@ -6,8 +6,9 @@ from pathlib import Path
 
 from wasp_pose.api import model_folder
 from wasp_pose.console import tell, with_progress
-from wasp_pose.data.video import count_frames
+from wasp_pose.data.video import stated_frames
 from wasp_pose.errors import UserError
+from wasp_pose.files import require_lasting
 from wasp_pose.inference.batch import Options, Outcome, predict_files
 from wasp_pose.inference.inputs import Input, find_inputs
 from wasp_pose.inference.predictor import PoseModel
@@ -35,6 +36,8 @@ def predict(
         raise UserError("Give either --boxes or --detector.")
     if out is not None:
         require_results_file(out, boxes, (".json", ".csv"))
+    if draw is not None:
+        require_lasting(draw)
     sources = [inputs] if isinstance(inputs, str | Path) else inputs
     found, folder = find_inputs([*map(Path, sources)], boxes, draw), model_folder(model)
     card, options = ModelCard.read(folder), Options(draw and draw.absolute(), smooth, detect_every)
@@ -51,7 +54,7 @@ def predict(
             write = stack.enter_context(csv_writer(out, card, any(i.is_video for i in found)))
         else:
             write = stack.enter_context(json_writer(out))
-        total = sum(count_frames(each.path) if each.is_video else 1 for each in found)
+        total = sum(stated_frames(each.path) if each.is_video else 1 for each in found)
         problems = []
         for outcome in with_progress(outcomes, "Predicting", total):
             if isinstance(outcome, str):

@@ -60,6 +60,8 @@ def create_project(
         run = next(iter(params["runs"].values()))
         main = [*params["runs"].values()][-1]["data"][0]
         params["data"][main] = _from(folder, source)
+        if init and init.startswith("models:/"):  # the project's own registry may not have it
+            init = str(shutil.copytree(starting_model(init), folder / "data" / "pretrained"))
         if init:
             run |= {"init": "random", "pretrained": _from(folder, init)}
         given = {
@@ -92,8 +94,9 @@ def _checked(source: str, labels: LabelSettings) -> tuple[Annotations, str]:
     if is_prepared(data.root):
         raise UserError(f"{source} is prepared already. A project starts from the original files.")
     if Path(source).suffix.lower() in (".json", ".yaml", ".yml") and not is_url(source):
+        if read_dataset(data.root, labels).labels_digest != data.labels_digest:
+            raise UserError(f"A project reads all of {data.root}. Move its other label files away.")
         source = str(data.root)
-        data = read_dataset(source, labels)
     survey = surveyed(data)
     print_findings(findings(survey))
     survey.require_sound()
@@ -112,6 +115,8 @@ def _suggested(data: Annotations, name: str, init: str | None) -> Any:
     settings = RunSettings.model_validate(run)
     size, train = "×".join(map(str, settings.model.input_size)), settings.train
     tell(f"Chose {settings.model.name} at {size}, for {train.epochs} epochs: see params.yaml.")
+    if subject := settings.model.detect:
+        tell(f"To predict, it will need a box for each {subject}: from a detector, or --boxes.")
     params = CommentedMap(
         synthetic={},
         data={"labels": ""},
@@ -128,7 +133,7 @@ def _registry_name(folder: Path) -> str:
 
 def _from(folder: Path, source: str) -> str:
     """`source` as the project's stages must name it."""
-    if is_url(source) or source.startswith("models:/"):
+    if is_url(source):
         return source
     path = Path(source).expanduser().resolve()
     if folder.resolve().is_relative_to(path):

@@ -8,7 +8,7 @@ import torch
 
 from wasp_pose.config.run import ModelSettings
 from wasp_pose.data.annotations import Annotations
-from wasp_pose.data.overrides import is_human
+from wasp_pose.data.overrides import class_to_detect
 from wasp_pose.geometry import enclosing_boxes
 from wasp_pose.hardware import best_device, compute_dtype
 from wasp_pose.models.size import measure
@@ -22,7 +22,7 @@ FULL_FRAME = 0.7  # a subject that fills less of a whole image gets a larger inp
 
 def suggest_run(data: Annotations, parent: ModelSettings | None = None) -> dict[str, Any]:
     device, rows = best_device(), data.rows("train")
-    on_cpu, whole = device.type == "cpu", bool(data.are_whole_images(rows).mean() > 0.5)
+    on_cpu, whole = device.type == "cpu", class_to_detect(data) is None
     if parent is not None:
         model = parent.model_dump(mode="json")
     else:
@@ -30,7 +30,7 @@ def suggest_run(data: Annotations, parent: ModelSettings | None = None) -> dict[
         large = "omnipose-w32" if family == "unipose" and not whole else f"{family}-resnet50"
         model = {"name": f"{family}-resnet18" if on_cpu else large, "heatmap_stride": 4}
         model["input_size"] = _input_size(data, rows, SUBJECT_PIXELS[device.type], whole)
-    model["detect"] = None if whole else "person" if is_human(data) else data.subject
+    model["detect"] = class_to_detect(data)
 
     settings = ModelSettings.model_validate(model)
     is_slow = on_cpu and compute_dtype(device) == torch.float32
@@ -40,6 +40,7 @@ def suggest_run(data: Annotations, parent: ModelSettings | None = None) -> dict[
     train = {
         "epochs": epochs,
         "batch_size": 16 if on_cpu or len(rows) < 1000 else 32,
+        "optimiser": "muon" if is_small else "adamw",
         "lr": (0.002 if is_small else 0.001) / (1 if parent is None else 2),
         "freeze": "layer1" if on_cpu else "none",
         "peak_weight": 10,

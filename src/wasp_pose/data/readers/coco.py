@@ -38,10 +38,14 @@ def read(path: Path, wanted: str | None) -> Annotations | None:
     root, files = label_files(path)
     images: list[Images] = []
     people: list[Exported] = []
+    sources: dict[tuple[str, str], Path] = {}
     first: Category | None = None
     for file in files:
+        # Other JSON files may lie about, even broken ones. The zeros are UTF-16's.
+        if b'"annotations"' not in file.read_bytes().replace(b"\0", b""):
+            continue
         contents = read_json(file)
-        if not isinstance(contents, dict) or not contents.keys() >= {"images", "annotations"}:
+        if not isinstance(contents, dict) or "images" not in contents:
             continue
         with _as_coco(file):
             if (category := _category(file, contents, wanted)) is None:
@@ -54,6 +58,9 @@ def read(path: Path, wanted: str | None) -> Annotations | None:
             )
             offset = sum(map(len, images))
             images.append(_images(root, file, contents))
+            for place in zip(images[-1].splits, images[-1].files, strict=True):
+                if (other := sources.setdefault(place, file)) != file:
+                    raise UserError(f"Both {other} and {file} label {place[1]}. Keep one of them.")
             people.append(_people(root, file, contents, category, images[-1], offset))
     if first is None:
         return None

@@ -28,7 +28,8 @@ class Description(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     kpt_shape: tuple[PositiveInt, int]
-    names: dict[int, str] | list[str] = ["subject"]
+    names: dict[int, str] | list[str] | None = None
+    nc: PositiveInt = 1
     kpt_names: dict[str, list[str]] | list[str] = Field(default_factory=dict)
     flip_idx: list[int] | None = None
     path: str | None = None
@@ -36,22 +37,25 @@ class Description(BaseModel):
 
 def read(path: Path, wanted: str | None) -> Annotations | None:
     files = visible_files(path, "*") if path.is_dir() else [path]
-    yamls = ((f, read_yaml(f)) for f in files if f.suffix.lower() in (".yaml", ".yml"))
-    if not (described := [(file, values) for file, values in yamls if "kpt_shape" in values]):
+    yamls = (file for file in files if file.suffix.lower() in (".yaml", ".yml"))
+    if not (described := [f for f in yamls if b"kpt_shape" in f.read_bytes().replace(b"\0", b"")]):
         return None
     if len(described) > 1:
-        raise UserError(f"Both {described[0][0]} and {described[1][0]} describe poses. Name one.")
-    (file, values), root = described[0], described[0][0].parent
+        raise UserError(f"Both {described[0]} and {described[1]} describe poses. Keep one.")
+    file, root, values = described[0], described[0].parent, read_yaml(described[0])
     about = validated(Description, values, str(file))
     if about.kpt_shape[1] not in (2, 3):
         raise UserError(f"{file}: kpt_shape must end in 2 or 3, the values of a point.")
-    names = about.names if isinstance(about.names, dict) else dict(enumerate(about.names))
+    names = about.names or [f"class {number}" for number in range(about.nc)]
+    names = names if isinstance(names, dict) else dict(enumerate(names))
     category = chosen_category(names, wanted, file)
     skeleton, notes = _skeleton(file, about, category, names[category])
 
     listed: dict[str, list[Path]] = {}
-    for key, entries in values.items():
-        if (split := SPLITS.get(str(key).lower())) and entries:
+    for key, entries in sorted(values.items(), key=lambda item: str(item[0]).lower() != "train"):
+        if str(key).lower() not in SPLITS and str(entries).endswith(".txt"):
+            notes.append(f"Ignored `{key}` of {file.name}: the splits are train, val and test.")
+        elif (split := SPLITS.get(str(key).lower())) and entries:
             found = _listed(root, about, entries)
             if found and found not in listed.values():
                 listed[split] = found
@@ -86,7 +90,7 @@ def _skeleton(
     if sorted(order) != [*range(count)] or any(order[to] != at for at, to in enumerate(order)):
         raise UserError(f"{file}: flip_idx must list 0 to {count - 1}, swapped in pairs.")
     pairs = tuple((joints[at], joints[to]) for at, to in enumerate(order) if at < to)
-    note = f"{file.name} names no joints, so they are numbered. Give `joints` in skeleton.yaml."
+    note = f"{file.name} names no joints, so they are numbered. A --skeleton file can name them."
     return Skeleton(joints, pairs=pairs or None), [] if names else [note]
 
 
@@ -116,7 +120,10 @@ def _find(root: Path, about: Description, entry: str) -> Path:
         for tail in tails
     ]
     options = [root / tail for tail in tails] + [root / (about.path or "") / written]
-    return next((option for option in options if option.exists()), options[0])
+    labelled = (option for option in options if _label_of(option).exists())  # but itself missing
+    return next((option for option in options if option.exists()), None) or next(
+        labelled, options[0]
+    )
 
 
 def _label_of(image: Path) -> Path:
