@@ -2,6 +2,7 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -118,26 +119,42 @@ def test_a_fresh_clone_pulls_from_s3_and_repeats_nothing(tmp_path, s3):
     )
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", RECIPES)
-def test_every_recipe_runs_when_shrunk_by_overrides(tmp_path, name):
+def shrink_and_repro(tmp_path, name):
     folder = project(tmp_path) / "pipelines" / name
     recipe = read_recipe(folder / "params.yaml")
     for data, source in recipe.data.items():
         WRITERS[data]((folder / source).resolve())
     overrides = []
     for run_name, settings in recipe.runs.items():
-        shrunk = ["model.input_size=[64,64]", "train.epochs=1", "train.batch_size=4"]
-        shrunk.append(f"model.name={smallest_of_its_family(settings.model.name)}")
-        shrunk += ["init=random"] * (settings.init == "imagenet")
+        changes = ["model.input_size=[64,64]", "train.epochs=1", "train.batch_size=4"]
+        changes.append(f"model.name={smallest_of_its_family(settings.model.name)}")
+        changes += ["init=random"] * (settings.init == "imagenet")
         if run_name == "coco":
             boxes = [{"image_id": 101, "bbox": [5, 5, 50, 50]}]
-            shrunk.append(f"boxes={write_json(tmp_path / 'boxes.json', boxes)}")
-        overrides += [f"runs.{run_name}.{change}" for change in shrunk]
+            changes.append(f"boxes={write_json(tmp_path / 'boxes.json', boxes)}")
+        overrides += [f"runs.{run_name}.{change}" for change in changes]
     override(folder, *overrides)
+    return (
+        folder,
+        recipe,
+        repro(folder, env={"OMP_NUM_THREADS": "1", "WASP_POSE_CPUS_PER_WORKER": "1"}),
+    )
 
-    assert {f"evaluate@{run_name}" for run_name in recipe.runs} <= repro(folder)
 
+@pytest.fixture(scope="module")
+def shrunk(request, tmp_path_factory):
+    """The chosen recipes, two at a time, since each is mostly start-up on one core."""
+    own = (item for item in request.session.items if "shrunk" in item.fixturenames)
+    names = [item.callspec.params["name"] for item in own]
+    with ThreadPoolExecutor(2) as pool:
+        return {n: pool.submit(shrink_and_repro, tmp_path_factory.mktemp(n), n) for n in names}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RECIPES)
+def test_every_recipe_runs_when_shrunk_by_overrides(shrunk, name):
+    folder, recipe, ran = shrunk[name].result()
+    assert {f"evaluate@{run_name}" for run_name in recipe.runs} <= ran
     for run_name, settings in recipe.runs.items():
         metrics = json.loads((folder / "outputs" / "metrics" / f"{run_name}.json").read_text())
         assert np.isfinite(list(metrics.values())).all()
