@@ -30,7 +30,8 @@ def test_targets_lie_on_their_joints_and_swap_sides_in_a_mirror(tmp_path):
     image = np.zeros((64, 80, 3), np.uint8)
     cv2.circle(image, (22, 28), 4, (0, 0, 255), -1)
     cv2.circle(image, (40, 36), 4, (0, 255, 0), -1)
-    for file in data.images.files:
+    for number, file in enumerate(data.images.files):
+        image[-8:, -8:, 0] = 20 * number  # or the held-out pictures would be the training ones
         cv2.imwrite(str(data.root / file), image)
     prepare(data, tmp_path / "out", PrepareSettings())
 
