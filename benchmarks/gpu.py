@@ -9,7 +9,6 @@ import argparse
 import json
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -87,27 +86,22 @@ def measure(name: str, precision: str, data: Prepared) -> dict[str, float]:
         eager_step(network, settings, trainer.dtype), held, 15
     )
 
-    return row | prediction(network.eval(), precision)
-
-
-class EagerEngine:
-    def __init__(self, network: PoseNetwork, dtype: torch.dtype) -> None:
-        self.network, self.dtype, self.device = network, dtype, best_device()
-
-    def __call__(self, crops: np.ndarray, *memory: object) -> object:
-        with torch.inference_mode(), torch.autocast("cuda", self.dtype):
-            return self.network(torch.from_numpy(crops).to(self.device), *memory)
-
-
-def prediction(network: PoseNetwork, precision: str) -> dict[str, float]:
-    """Array in and keypoints out. Both sides crop and decode with the same code."""
-    fast, row = TorchEngine(network, best_device(), precision), {}
+    model = PoseModel(Estimator(job.card, TorchEngine(network.eval(), device, precision)))
     photo = np.random.default_rng(0).integers(0, 256, (480, 640, 3), np.uint8)
-    for suffix, engine in (("", fast), ("_eager", EagerEngine(network, fast.dtype))):
-        model = PoseModel(Estimator(network.card, engine))
-        for people in PEOPLE:
-            predict = partial(model.predict, photo, [[100, 50, 200, 300]] * people)
-            row[f"predict_{people}{suffix}"] = per_second(predict, people, 0.4, 4)
+    for people in PEOPLE:
+        boxes, crops = [[100, 50, 200, 300]] * people, np.zeros((people, *size, 3), np.uint8)
+
+        def eager(
+            crops: np.ndarray = crops,
+        ) -> None:  # the network alone, with no cropping or decoding
+            with torch.inference_mode(), torch.autocast("cuda", trainer.dtype):
+                network(torch.from_numpy(crops).to(device))
+            torch.cuda.synchronize()
+
+        row[f"predict_{people}"] = per_second(
+            lambda b=boxes: model.predict(photo, b), people, 0.4, 4
+        )
+        row[f"predict_{people}_eager"] = per_second(eager, people, 0.4)
     return row
 
 

@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -39,14 +38,3 @@ def map_ahead(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Re
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
-
-
-def map_now(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
-    """For a few jobs too short to start threads for."""
-    return _standing_pool(os.getpid()).map(work, jobs)
-
-
-@cache
-def _standing_pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since a forked one has lost its parent's threads."""
-    return ThreadPoolExecutor(min(core_count(), MAX_THREADS))

@@ -80,7 +80,7 @@ def test_a_change_reruns_exactly_what_it_affects(tmp_path):
     assert repro(folder) == {"train@b", "evaluate@b"}
 
     for number in range(1, 13):
-        layouts.write_picture(folder / f"data/own/images/im{number:05d}.jpg", seed=99)
+        layouts.write_picture(folder / f"data/own/images/im{number:05d}.jpg", seed=99 + number)
     assert repro(folder) == {"prepare@own", "train@b", "evaluate@b"}
 
     append_comment(folder / "src/wasp_pose/evaluation/submission.py")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +18,7 @@ from wasp_pose.inference.estimator import Estimator
 from wasp_pose.inference.runtimes import open_estimator
 from wasp_pose.inference.shots import Shot, shoot
 from wasp_pose.inference.video import follow
-from wasp_pose.parallel import map_ahead, map_now
+from wasp_pose.parallel import map_ahead
 from wasp_pose.poses import Poses
 
 if TYPE_CHECKING:
@@ -115,12 +115,8 @@ class PoseModel:
         return _checked(whole_image_boxes(np.array(image.shape[:2])) if given is None else given)
 
     def shots(self, image: np.ndarray, boxes: ArrayLike | None = None) -> list[Shot]:
-        size, rows = self.estimator.crop_size, self.boxes_in(image, boxes)
-        # A GPU would wait for one thread's crops. On a CPU they are a hundredth of the work.
-        spread: Any = (
-            map_now if self.estimator.engine.device.type == "cuda" and len(rows) > 2 else map
-        )
-        return list(spread(lambda row: shoot(image, row[:4], size, row[4]), rows))
+        size = self.estimator.crop_size
+        return [shoot(image, row[:4], size, row[4]) for row in self.boxes_in(image, boxes)]
 
 
 def _sequence(images: str | Path | Iterable[Picture]) -> Iterable[Picture]:
