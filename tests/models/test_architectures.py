@@ -4,7 +4,7 @@ from torch import nn
 
 from wasp_pose.config.architectures import ARCHITECTURES
 from wasp_pose.config.run import ModelSettings
-from wasp_pose.inference.engine import folded
+from wasp_pose.inference.engine import TorchEngine
 from wasp_pose.models import backbones
 from wasp_pose.models.card import ModelCard
 from wasp_pose.models.modulation import GaussianModulation, modulated_deconvolution
@@ -32,7 +32,7 @@ def network_for(**settings):
     ids=lambda settings: "-".join(map(str, settings.values())),
 )
 def test_contract(settings, tmp_path):
-    """Shapes, a gradient for every parameter, saving and loading, and folding BatchNorm."""
+    """Shapes, a gradient for every parameter, saving and loading, and the fast engine."""
     network = network_for(**settings, input_size=(96, 64))
     crops, model = torch.randint(0, 256, (2, 96, 64, 3), dtype=torch.uint8), network.card.model
     for layer in network.modules():
@@ -59,7 +59,8 @@ def test_contract(settings, tmp_path):
     with torch.no_grad():
         expected = network.eval()(crops).heatmaps
         assert torch.equal(loaded.eval()(crops).heatmaps, expected)
-        difference = folded(loaded)(crops).heatmaps - expected
+    engine = TorchEngine(loaded, torch.device("cpu"), "fp32")
+    difference = engine(crops.numpy(), 1, None).heatmaps - expected
     assert difference.norm() < 0.02 * expected.norm()
 
 

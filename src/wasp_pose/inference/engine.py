@@ -41,8 +41,9 @@ class TorchEngine:
         if count % step:
             rows = torch.arange(count + -count % step, device=self.device) % count
             batch, state = batch[rows], None if state is None else state[rows]
-        output: Any = self._replayed(batch, 1, state)
-        return Output(*(part if part is None else part[:count].clone() for part in output))
+        parts = self._replayed(batch, 1, state)
+        kept: list[Any] = [part if part is None else part[:count].clone() for part in parts]
+        return Output(*kept)
 
 
 def _forward(network: PoseNetwork, dtype: torch.dtype, crops: Tensor, *memory: Any) -> Output:

@@ -1,9 +1,10 @@
 """CPU convolutions whose weights are put in oneDNN's layout once, and not at every call.
 
-For one person, that rearranging is a third of HRNet's time. The operators are `torch.compile`'s.
+For one person, that rearranging is much of HRNet's time. The operators are `torch.compile`'s.
 """
 
 import platform
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -21,9 +22,9 @@ def can_pack(dtype: torch.dtype) -> bool:
 
 
 class PackedConvolution(nn.Module):
-    def __init__(self, conv: nn.Conv2d, activation: str) -> None:
+    def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
-        self.kernel, self.offset, self.activation = conv.weight.detach(), conv.bias, activation
+        self.kernel, self.offset, self.activation = conv.weight.detach(), conv.bias, "none"
         self.geometry = conv.padding, conv.stride, conv.dilation, conv.groups
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -43,15 +44,20 @@ class PackedConvolution(nn.Module):
         return result
 
 
-def pack_convolutions(network: nn.Module) -> None:
+def pack_convolutions(parent: nn.Module) -> None:
     """In a folded network. A ReLU that follows straight on becomes part of its convolution."""
-    for parent in list(network.modules()):
-        layers = {n: m for n, m in parent.named_children() if not isinstance(m, nn.Identity)}
-        for name, following in zip(layers, [*layers, ""][1:], strict=True):
-            if type(conv := layers[name]) is nn.Conv2d:
-                # In timm's blocks, only act1 is sure to come before the shortcut is added.
-                is_next = isinstance(parent, nn.Sequential) or following == "act1"
-                fused = is_next and isinstance(layers.get(following), nn.ReLU)
-                setattr(parent, name, PackedConvolution(conv, "relu" if fused else "none"))
-                if fused:
-                    setattr(parent, following, nn.Identity())
+    layers = {n: m for n, m in parent.named_children() if not isinstance(m, nn.Identity)}
+    for name, following in pairwise([*layers, ""]):
+        if type(layer := layers[name]) is nn.Conv2d:
+            setattr(parent, name, layer := PackedConvolution(layer))
+        pack_convolutions(layer)
+        last = layer[-1] if isinstance(layer, nn.Sequential) and len(layer) else layer
+        # In timm's blocks, only act1 is sure to come before the shortcut is added.
+        is_next = isinstance(parent, nn.Sequential) or following == "act1"
+        if (
+            is_next
+            and isinstance(last, PackedConvolution)
+            and isinstance(layers.get(following), nn.ReLU)
+        ):
+            last.activation = "relu"
+            setattr(parent, following, nn.Identity())

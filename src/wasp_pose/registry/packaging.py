@@ -10,7 +10,7 @@ import pandas as pd
 from mlflow import pyfunc
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, Schema
-from mlflow.types.schema import Array, Object, Property
+from mlflow.types.schema import AnyType, Array, Object, Property
 from PIL import Image
 
 from wasp_pose.fingerprints import PACKAGE
@@ -29,8 +29,9 @@ POSE = [
     Property("keypoints_3d", Array(NUMBERS), required=False),
     Property("axes_3d", DataType.string, required=False),
 ]
+# Typed as numbers, boxes in whole pixels would be refused.
 SIGNATURE = ModelSignature(
-    Schema([ColSpec("binary", "image"), ColSpec(Array(NUMBERS), "boxes", required=False)]),
+    Schema([ColSpec("binary", "image"), ColSpec(AnyType(), "boxes", required=False)]),
     Schema([ColSpec(Array(Object(POSE)), "poses")]),
 )
 

@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +35,11 @@ class ServedModel:
     def _shots(self, rows: pd.DataFrame) -> Iterator[tuple[None, list[Shot]]]:
         for number, row in enumerate(rows.to_dict("records"), start=1):
             image, boxes = row["image"], row.get("boxes")
-            boxes = None if pd.api.types.is_scalar(boxes) else list(boxes)  # absent is NaN
+            boxes = None if pd.api.types.is_scalar(boxes) and pd.isna(boxes) else boxes
             try:
                 if not isinstance(image, bytes | bytearray) or len(image) > MAX_IMAGE_BYTES:
                     raise UserError(f"The image must be a file of up to {MAX_IMAGE_BYTES >> 20} MB")
-                if len(boxes or ()) > MAX_BOXES:
+                if isinstance(boxes, Sized) and len(boxes) > MAX_BOXES:
                     raise UserError(f"The image has over {MAX_BOXES:,} boxes")
                 yield None, self.model.shots(read_image(io.BytesIO(image)), boxes)
             except UserError as error:
