@@ -126,7 +126,7 @@ def penn_action(root, clips=5, frames=6):
     (root / "labels").mkdir(parents=True)
     for clip in range(1, clips + 1):
         for frame in range(1, frames + 1):
-            write_picture(root / "frames" / f"{clip:04d}" / f"{frame:06d}.jpg", seed=frame)
+            write_picture(root / "frames" / f"{clip:04d}" / f"{frame:06d}.jpg", seed=[clip, frame])
         labels = {
             "x": joints[clip - 1, ..., 0].astype(np.uint8),
             "y": joints[clip - 1, ..., 1].astype(np.uint16),
