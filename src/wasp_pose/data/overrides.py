@@ -34,10 +34,9 @@ class Overrides(Settings):
 def with_overrides(data: Annotations, file: Path | None) -> Annotations:
     given = validated(Overrides, read_yaml(file) if file else {}, str(file))
     skeleton = _skeleton(data.skeleton, given, file)
-    parsed, notes = (
-        parse_joints(skeleton.joints),
-        [*data.notes, *[f"Applied {file and file.name}."] * bool(file)],
-    )
+    parsed, notes = parse_joints(skeleton.joints), list(data.notes)
+    if file is not None:
+        notes.append(f"Applied {file.name}.")
     if len(set(parsed)) < len(parsed):
         names = ", ".join(skeleton.joints)
         raise UserError(f"{file or data.root} names a joint twice: {names}. Rename one.")
@@ -111,12 +110,10 @@ def _skeleton(read: Skeleton, given: Overrides, file: Path | None) -> Skeleton:
         and named.can_mirror
     ):
         pairs = None  # the names agree, and also say which is the left one
-    usual = (named.find(*link) for link in COCO.links)
-    links = chosen(given.links, read.links) or (
-        ()
-        if given.links is not None
-        else tuple((joints[a], joints[b]) for a, b in usual if min(a, b) >= 0)
-    )
+    links = chosen(given.links, read.links) or ()
+    if not links and given.links is None:  # YOLO has none, but familiar names imply them
+        usual = (named.find(*link) for link in COCO.links)
+        links = tuple((joints[a], joints[b]) for a, b in usual if min(a, b) >= 0)
 
     sigmas = given.sigmas
     if isinstance(sigmas, dict):

@@ -143,10 +143,7 @@ def _from(folder: Path, source: str) -> str:
 
 def _write(folder: Path, params: Any) -> None:
     def run(*command: str, check: bool = True) -> bool:
-        private = os.environ | {"DVC_NO_ANALYTICS": "1"}
-        done = subprocess.run(
-            command, cwd=folder, env=private, capture_output=True, text=True, check=False
-        )
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
         if check and done.returncode:
             raise UserError(f"`{shlex.join(command)}` failed in {folder}: {done.stderr.strip()}")
         return not done.returncode
@@ -154,7 +151,7 @@ def _write(folder: Path, params: Any) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if is_new := not (folder / ".git").exists():
         run("git", "init", "--quiet")
-    if not (folder / ".dvc").exists():  # all that `dvc init` writes, which would also phone home
+    if not (folder / ".dvc").exists():  # as `dvc init` would, less its analytics and update check
         (folder / ".dvc").mkdir()
         (folder / ".dvc/config").write_text(
             "[core]\n    analytics = false\n    check_update = false\n"

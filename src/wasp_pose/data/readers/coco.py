@@ -143,7 +143,7 @@ def _people(
             )
         raise UserError(
             f"{root / names[at]} has {len(np.array(values[at], object).ravel())} values under "
-            f"'{key}', where {np.size(blank)} numbers are needed. Correct or remove it."
+            f"'{key}'. It needs {np.size(blank)}, and all must be numbers. Correct or remove it."
         )
 
     return Exported(

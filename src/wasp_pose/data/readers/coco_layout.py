@@ -37,7 +37,7 @@ def split_of(root: Path, file: Path) -> str:
 
 def image_files(root: Path, file: Path, names: list[str]) -> list[str]:
     """The images' paths from `root`. Tools often write paths that held only on their own server."""
-    parts = [name.replace("\\", "/").rpartition("?d=")[2].strip("/").split("/") for name in names]
+    parts = [name.replace("\\", "/").rpartition("?d=")[2].strip("/ ").split("/") for name in names]
     sample = parts[:: max(len(parts) // SAMPLED_NAMES, 1)]
     folders = list(_folders(root, file))
     choices = (

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -96,7 +97,8 @@ def chosen_category(names: Mapping[Any, str], wanted: str | None, source: Path) 
 
 def groups_of(files: list[str]) -> list[str]:
     """Roboflow names each augmented copy of a picture NAME.rf.HASH, and copies stay together."""
-    return [re.sub(r"\.rf\.\w+\.\w+$", "", file.rpartition("/")[2]) for file in files]
+    names = (normalize("NFC", file.rpartition("/")[2]) for file in files)  # alike on every system
+    return [re.sub(r"\.rf\.\w+\.\w+$", "", name) for name in names]
 
 
 def numbered_joints(count: int) -> tuple[str, ...]:
