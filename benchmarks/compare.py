@@ -6,7 +6,6 @@ DATA holds `lsp`, `lspet`, `coco` and `mpii`. With names, only those rows are me
 """
 
 import argparse
-import csv
 import statistics
 from dataclasses import asdict
 from functools import cached_property
@@ -22,8 +21,9 @@ from wasp_pose.config.reading import write_yaml
 from wasp_pose.console import print_table, tell
 from wasp_pose.data.read import read_dataset
 from wasp_pose.evaluation.crops import shots_of
-from wasp_pose.files import write_json
+from wasp_pose.files import read_json, write_json
 from wasp_pose.models.size import measure
+from wasp_pose.registry.client import MlflowClient
 
 TARGETS = {
     "time_to_accuracy": 5,
@@ -58,14 +58,14 @@ class Bench:
             settings = settings_for("coco", batch_size=BATCH, epochs=epochs, precision=precision)
             write_yaml(params := self.work / "train.yaml", settings.model_dump(mode="json"))
             wasp("train", self.data / "coco", "--params", params, "--out", precision, cwd=self.work)
-            with (self.work / precision / "history.csv").open() as file:
-                return statistics.median(
-                    [float(r["images_per_second"]) for r in csv.DictReader(file)][1:]
-                )
+            run = read_json(self.work / precision / "run.json")["mlflow_run"]
+            client = MlflowClient(f"sqlite:///{self.work}/mlflow.db")
+            epochs_run = client.get_metric_history(run, "images_per_second")
+            return statistics.median(epoch.value for epoch in epochs_run[1:])
 
         def their_speed(mixed: bool) -> float:
             return peer(
-                "train", coco=self.data / "coco", batch=BATCH, steps=10, mixed=mixed, work=self.work
+                "train", coco=self.data / "coco", batch=BATCH, steps=7, mixed=mixed, work=self.work
             )
 
         speeds = {"peer": their_speed(False), "ours": our_speed("auto", 3)}
