@@ -30,7 +30,7 @@ class GaussianModulation(nn.Module):
 
 
 def _largest(maps: Tensor) -> Tensor:
-    if maps.is_cuda or not maps.requires_grad:  # a GPU would pool each map in a single thread
+    if maps.is_cuda:  # a GPU would give each map's pooling to a single thread
         return maps.amax(dim=(2, 3), keepdim=True)
     # Pooling keeps the position for the backward pass, where `amax` searches the map again.
     return functional.max_pool2d(maps, maps.shape[-2:])
