@@ -59,7 +59,7 @@ def test_the_docs_lead_from_an_export_to_a_champion(tmp_path, learnt):
 
     data = read_dataset(learnt / "original")
     items = exports.from_dataset(
-        data, [*data.rows("train")[:16], *data.rows("val")[:8], *data.rows("test")[:8]]
+        data, [*data.rows("train")[:32], *data.rows("val")[:8], *data.rows("test")[:8]]
     )
     exports.roboflow(tmp_path / "path/to/export", items, data.skeleton.joints, data.skeleton.links)
     exports.copy(items[-3:], tmp_path / "photos")

@@ -15,7 +15,7 @@ from wasp_pose.models.size import measure
 
 # Multiply-adds in the forward passes of a whole run: about 8 minutes on 2 cores with bf16.
 CPU_GMACS, GPU_GMACS = 36_000, 5_000_000
-EPOCHS = {"cpu": (3, 60), "cuda": (10, 200)}
+EPOCHS = {"cpu": (3, 100), "cuda": (10, 200)}
 SUBJECT_PIXELS = {"cpu": 144, "cuda": 256}  # the side of a square with a crop's area
 FULL_FRAME = 0.7  # a subject that fills less of a whole image gets a larger input
 
