@@ -46,14 +46,14 @@ class Survey:
         shared = ((row, held_out.get(d)) for row, d in self._digests.items() if row in training)
         return {row: twin for row, twin in shared if twin is not None}
 
-    @property
+    @cached_property
     def overlapping(self) -> list[str]:
         images = self.data.images[self.data.people.images[[*self.leaks, *self.leaks.values()]]]
         files, splits, count = images.files, images.splits, len(self.leaks)
         twins = zip(files[:count], files[count:], splits[count:], strict=True)
         return list(dict.fromkeys(f"{own} is {twin} of the {s} split" for own, twin, s in twins))
 
-    @property
+    @cached_property
     def notes(self) -> tuple[str, ...]:
         what = "Images in both training and evaluation splits, which training leaves out"
         validation, reported = (

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from wasp_pose.config.recipe import Gate
 from wasp_pose.evaluation.bootstrap import CONFIDENCE, difference_interval
-from wasp_pose.evaluation.result import Result, gain, is_better
+from wasp_pose.evaluation.result import Result, gain
 
 
 class Verdict(NamedTuple):
@@ -26,7 +26,7 @@ def judge(candidate: Result, champion: Result | None, gate: Gate) -> Verdict:
     metric, value = candidate.headline
     if not math.isfinite(value):
         return Verdict(False, f"its {metric} is not a number")
-    if gate.floor is not None and is_better(metric, gate.floor, value):
+    if gate.floor is not None and gain(metric, value, gate.floor) < 0:
         return Verdict(False, f"its {metric} of {value:.2f} misses the floor of {gate.floor:g}")
     if champion is None:
         return Verdict(True, "there was no champion")

@@ -92,10 +92,6 @@ def gain(metric: str, candidate: float, incumbent: float) -> float:
     return incumbent - candidate if metric in LOWER_IS_BETTER else candidate - incumbent
 
 
-def is_better(metric: str, candidate: float, incumbent: float) -> bool:
-    return gain(metric, candidate, incumbent) > 0
-
-
 def units_of(data: Annotations, rows: np.ndarray) -> np.ndarray:
     """(N,) from 0: what is resampled with each person, a clip or else an image."""
     tracks, images = data.people.tracks[rows], data.people.images[rows]

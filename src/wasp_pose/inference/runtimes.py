@@ -108,10 +108,10 @@ class OpenVinoEngine(ExportedEngine):
 
     def _load(self, folder: Path, precision: str) -> None:
         self.openvino = export_library("openvino")
-        self.core = self.openvino.Core()
+        self.core, self.threads = self.openvino.Core(), core_count()
         self.model = self.core.read_model(folder / OPENVINO)
         self.model.reshape({i.any_name: [1, *list(i.partial_shape)[1:]] for i in self.model.inputs})
-        self.config = {"INFERENCE_NUM_THREADS": core_count(), "ENABLE_CPU_PINNING": False}
+        self.config = {"INFERENCE_NUM_THREADS": self.threads, "ENABLE_CPU_PINNING": False}
         self.config |= {"INFERENCE_PRECISION_HINT": "f32"} if precision == "fp32" else {}  # type: ignore[dict-item]
         self._queue = lru_cache(self._compile)
 
@@ -129,7 +129,7 @@ class OpenVinoEngine(ExportedEngine):
 
     def _run(self, inputs: Arrays) -> Arrays:
         results: list[Arrays] = [{} for _ in inputs["crops"]]
-        queue = self._queue(core_count() if len(results) >= core_count() else 1)
+        queue = self._queue(self.threads if len(results) >= self.threads else 1)
         for row, result in enumerate(results):
             queue.start_async(
                 {name: array[row : row + 1] for name, array in inputs.items()}, result
