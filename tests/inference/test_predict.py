@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -175,3 +176,13 @@ assert len(wasp_pose.load({str(learnt / "model")!r}).predict({str(photo)!r})) ==
 assert not {{"ray", "mlflow", "dvc"}} & set(sys.modules)
 """
     run(sys.executable, "-c", program)
+
+
+def test_a_model_answers_while_another_thread_loads_models(saved):
+    model, image = wasp_pose.load(saved()), np.zeros((64, 64, 3), np.uint8)
+    expected = model.predict(image).as_coco()
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(lambda: [wasp_pose.load(saved()) for _ in range(3)])
+        while not loading.done():
+            assert model.predict(image).as_coco() == expected
+    assert [each.predict(image).as_coco() for each in loading.result()] == [expected] * 3

@@ -1,3 +1,6 @@
+import gc
+
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -62,6 +65,25 @@ def test_contract(settings, tmp_path):
     engine = TorchEngine(loaded, torch.device("cpu"), "fp32")
     difference = engine(crops.numpy(), 1, None).heatmaps - expected
     assert difference.norm() < 0.02 * expected.norm()
+
+
+def test_an_engine_frees_its_weights_without_the_garbage_collector():
+    """Validation makes one for each epoch."""
+
+    def values_held():
+        return sum(
+            each.numel() for each in gc.get_objects() if type(each) in (torch.Tensor, nn.Parameter)
+        )
+
+    network, crops = network_for(name="omnipose-w18"), np.zeros((1, 64, 64, 3), np.uint8)
+    gc.collect()
+    gc.disable()
+    try:
+        before = values_held()
+        TorchEngine(network, torch.device("cpu"))(crops, 1, None)
+        assert values_held() - before < 0.02 * sum(p.numel() for p in network.parameters())
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from wasp_pose.cuda_graphs import Replayed
 from wasp_pose.hardware import autocast, compute_dtype
-from wasp_pose.inference.packing import can_pack, pack_convolutions
+from wasp_pose.inference.packing import can_pack, pack
 from wasp_pose.models.folding import CONVOLUTIONS, fold
 from wasp_pose.models.layers import Readout
 from wasp_pose.models.network import PoseNetwork
@@ -27,7 +27,7 @@ class TorchEngine:
             if isinstance(layer, CONVOLUTIONS) and not isinstance(layer, Readout):
                 layer.to(self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if device.type == "cpu" and can_pack(self.dtype):
-            pack_convolutions(self.network)
+            pack(self.network)
         # Not a method: with a cycle of references, GPU memory would outlive the engine.
         self._forward = partial(_forward, self.network, self.dtype)
         self._replayed = Replayed(self._forward) if device.type == "cuda" else None

@@ -1,63 +1,115 @@
-"""CPU convolutions whose weights are put in oneDNN's layout once, and not at every call.
+"""A folded network as flat graphs of oneDNN's fused convolutions, which is fastest on a CPU.
 
-For one person, that rearranging is much of HRNet's time. The operators are `torch.compile`'s.
+Weights are put in oneDNN's layout once, and not at every call. The operators are `torch.compile`'s.
 """
 
+import operator
 import platform
-from itertools import pairwise
+import weakref
+from collections.abc import Callable
+from functools import partial
+from inspect import signature
+from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
+from torch.fx.proxy import GraphAppendingTracer
+
+from wasp_pose.models.folding import CONVOLUTIONS
+from wasp_pose.models.layers import Readout
+from wasp_pose.models.network import PoseNetwork
+
+ONEDNN = torch.ops.mkldnn
 
 
 def can_pack(dtype: torch.dtype) -> bool:
-    if not torch.backends.mkldnn.is_available() or platform.machine().lower() not in (
-        "x86_64",
-        "amd64",
-    ):
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    if not (is_x86 and torch.backends.mkldnn.is_available()):
         return False
     return dtype == torch.float32 or (
-        dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        dtype == torch.bfloat16 and ONEDNN._is_mkldnn_bf16_supported()
     )
 
 
-class PackedConvolution(nn.Module):
-    def __init__(self, conv: nn.Conv2d) -> None:
-        super().__init__()
-        self.kernel, self.offset, self.activation = conv.weight.detach(), conv.bias, "none"
-        self.geometry = conv.padding, conv.stride, conv.dilation, conv.groups
+def pack(network: PoseNetwork) -> None:
+    parts = [(network, "backbone"), (network, "head")]
+    for parent, name in [*parts, (network.lstm, "refine"), (network.depth, "rounds")]:
+        if parent is not None:
+            setattr(parent, name, _fused(getattr(parent, name), network))
 
-    def forward(self, maps: Tensor) -> Tensor:
-        if not self.kernel.is_mkldnn:
-            self.kernel = torch.ops.mkldnn._reorder_convolution_weight(
-                self.kernel, *self.geometry, maps.shape
-            )
-        result: Tensor = torch.ops.mkldnn._convolution_pointwise.default(
-            maps.to(self.kernel.dtype),
-            self.kernel,
-            self.offset,
-            *self.geometry,
-            self.activation,
-            [],
-            "",
+
+def _traced(module: nn.Module) -> fx.Graph:
+    """The calls of its innermost layers.
+
+    `fx.Tracer` would patch every module in the process, and so break other threads' models.
+    """
+    tracer = GraphAppendingTracer(graph := fx.Graph())
+
+    def record(name: str, *inputs: fx.Proxy) -> fx.Proxy:
+        return tracer.create_proxy("call_module", name, inputs, {})
+
+    layers = {
+        name: layer
+        for name, layer in module.named_modules()
+        if not list(layer.children()) and not isinstance(layer, nn.Identity)
+    }
+    for name, layer in layers.items():
+        layer.forward = partial(record, name)
+    inputs = (tracer.proxy(graph.placeholder(n)) for n in signature(module.forward).parameters)
+    graph.output(tracer.create_arg(module(*inputs)))
+    for layer in layers.values():
+        del layer.forward
+    return graph
+
+
+def _fused(module: nn.Module, owner: nn.Module) -> fx.GraphModule:
+    """Each convolution takes in the sum and the ReLU that follow it, where nothing else does."""
+    graph = _traced(module)
+    layers: dict[fx.Node, Any] = {
+        node: module.get_submodule(node.target) for node in graph.nodes if node.op == "call_module"
+    }
+    for node, conv in layers.items():
+        if not isinstance(conv, CONVOLUTIONS) or isinstance(conv, Readout):
+            continue
+        chain, inputs = [node], node.args
+        if (user := _sole_user(node)) and user.target is operator.add and not conv.transposed:
+            (shortcut,) = set(user.all_input_nodes) - {node}
+            # The sum is written over the shortcut, so nothing may need that later.
+            if shortcut.op != "placeholder" and max(shortcut.users) is user:
+                chain, inputs = [node, user], (*inputs, shortcut)
+        if relu := isinstance(layers.get(user := _sole_user(chain[-1])), nn.ReLU):
+            chain.append(user)
+        with graph.inserting_after(chain[-1]):
+            chain[-1].replace_all_uses_with(graph.call_function(_packed(conv, relu, owner), inputs))
+        for replaced in reversed(chain):
+            graph.erase_node(replaced)
+    return fx.GraphModule(module, graph)
+
+
+def _sole_user(node: fx.Node) -> Any:
+    return next(iter(node.users)) if len(node.users) == 1 else None
+
+
+def _packed(conv: Any, relu: bool, owner: nn.Module) -> Callable[..., Tensor]:
+    """A function, because calling hundreds of modules takes a tenth of one person's time."""
+    geometry, dtype = [conv.padding, conv.stride, conv.dilation, conv.groups], conv.weight.dtype
+    reorder, alone = ONEDNN._reorder_convolution_weight, ONEDNN._convolution_pointwise.default
+    summed = ONEDNN._convolution_pointwise_.binary
+    if conv.transposed:
+        geometry.insert(1, conv.output_padding)
+        reorder = ONEDNN._reorder_convolution_transpose_weight
+        alone = ONEDNN._convolution_transpose_pointwise.default
+    layer = [conv.weight.detach(), conv.bias, *geometry]
+    # A graph is a cycle of references, and would keep each validation's weights for long.
+    weakref.finalize(owner, layer.clear)
+
+    def convolve(maps: Tensor, shortcut: Tensor | None = None) -> Any:
+        if not layer[0].is_mkldnn:  # the best layout depends on the maps' size
+            layer[0] = reorder(layer[0], *geometry, maps.shape)
+        if shortcut is None:
+            return alone(maps.to(dtype), *layer, "relu" if relu else "none", [], "")
+        return summed(
+            shortcut, maps.to(dtype), *layer, "add", None, "relu" if relu else None, [], ""
         )
-        return result
 
-
-def pack_convolutions(parent: nn.Module) -> None:
-    """In a folded network. A ReLU that follows straight on becomes part of its convolution."""
-    layers = {n: m for n, m in parent.named_children() if not isinstance(m, nn.Identity)}
-    for name, following in pairwise([*layers, ""]):
-        if type(layer := layers[name]) is nn.Conv2d:
-            setattr(parent, name, layer := PackedConvolution(layer))
-        pack_convolutions(layer)
-        last = layer[-1] if isinstance(layer, nn.Sequential) and len(layer) else layer
-        # In timm's blocks, only act1 is sure to come before the shortcut is added.
-        is_next = isinstance(parent, nn.Sequential) or following == "act1"
-        if (
-            is_next
-            and isinstance(last, PackedConvolution)
-            and isinstance(layers.get(following), nn.ReLU)
-        ):
-            last.activation = "relu"
-            setattr(parent, following, nn.Identity())
+    return convolve

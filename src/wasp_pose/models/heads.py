@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from wasp_pose.config.run import ModelSettings
-from wasp_pose.models.layers import Features, HalvingPool, Readout, conv_bn_relu, resize
+from wasp_pose.models.layers import Features, HalvingPool, Readout, Resize, conv_bn_relu
 from wasp_pose.models.wasp import build_wasp
 
 UNIPOSE_LOW_SHARE = 48 / 256  # low-level channels for each of the decoder's
@@ -22,6 +22,7 @@ class WaterfallHead(nn.Module):
         self.low = conv_bn_relu(low, narrowed)
         if settings.heatmap_stride == 8:
             self.low.append(HalvingPool())
+        self.resize = Resize()
         self.decoder = nn.Sequential(
             conv_bn_relu(settings.wasp_width + narrowed, width, 3),
             nn.Dropout(settings.dropout),
@@ -32,7 +33,7 @@ class WaterfallHead(nn.Module):
 
     def forward(self, low: Tensor, deep: Tensor) -> Features:
         low = self.low(low)
-        context = resize(self.wasp(deep), low.shape[-2:])
+        context = self.resize(self.wasp(deep), low)
         decoded = self.decoder(torch.cat([context, low], dim=1))
         return Features(context, decoded, self.readout(decoded))
 

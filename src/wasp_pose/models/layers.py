@@ -1,5 +1,8 @@
 """Layers that several architectures share."""
 
+import math
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -15,12 +18,46 @@ class Features(NamedTuple):
     heatmaps: Tensor
 
 
+class Depthwise(nn.Conv2d):
+    """On a CPU it trains as a convolution without stride or dilation, which gives the same.
+
+    oneDNN 3.12's backward pass is several times slower with either. With dilation in bf16, it
+    also gets the weights' gradient wrong on large maps, and reads outside its buffers.
+    """
+
+    def __init__(self, channels: int, kernel: int, stride: int, dilation: int) -> None:
+        padding = dilation * (kernel // 2)
+        super().__init__(channels, channels, kernel, stride, padding, dilation, channels, False)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.is_cuda or not self.training:
+            return super().forward(maps)
+        convolve = partial(
+            functional.conv2d, weight=self.weight, padding="same", groups=self.groups
+        )
+        (stride, _), (dilation, _) = self.stride, self.dilation
+        maps = convolve(maps) if dilation == 1 else _on_lattices(convolve, maps, dilation)
+        # Only HRNet strides, and its maps' sides are even.
+        return maps if stride == 1 else functional.interpolate(maps, scale_factor=1 / stride)
+
+
+def _on_lattices(convolve: Callable[[Tensor], Tensor], maps: Tensor, step: int) -> Tensor:
+    """Each lattice of cells that lie `step` apart is convolved as a small map of its own."""
+    count, channels, height, width = maps.shape
+    rows, columns = math.ceil(height / step), math.ceil(width / step)
+    cells = functional.pad(maps, (0, -width % step, 0, -height % step)).permute(0, 2, 3, 1)
+    cells = cells.reshape(count, rows, step, columns, step, channels).permute(0, 2, 4, 1, 3, 5)
+    lattices = convolve(cells.reshape(-1, rows, columns, channels).permute(0, 3, 1, 2))
+    cells = lattices.permute(0, 2, 3, 1).reshape(cells.shape).permute(0, 3, 1, 4, 2, 5)
+    cells = cells.reshape(count, rows * step, columns * step, channels)
+    return cells[:, :height, :width].permute(0, 3, 1, 2).clone()  # an in-place ReLU follows
+
+
 def separable(
     inputs: int, outputs: int, kernel: int, stride: int = 1, dilation: int = 1
 ) -> nn.Sequential:
     """OmniPose's separable convolution (its Fig. 3): depthwise, ReLU, pointwise."""
-    padding = dilation * (kernel // 2)
-    depthwise = nn.Conv2d(inputs, inputs, kernel, stride, padding, dilation, inputs, bias=False)
+    depthwise = Depthwise(inputs, kernel, stride, dilation)
     return nn.Sequential(
         depthwise, nn.ReLU(inplace=True), nn.Conv2d(inputs, outputs, 1, bias=False)
     )
@@ -32,10 +69,12 @@ def conv_bn_relu(inputs: int, outputs: int, kernel: int = 1, dilation: int = 1) 
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
-def resize(maps: Tensor, size: tuple[int, ...]) -> Tensor:
-    if maps.shape[-2:] == size:
-        return maps
-    return functional.interpolate(maps, size, mode="bilinear", align_corners=True).to(maps.dtype)
+class Resize(nn.Module):
+    def forward(self, maps: Tensor, like: Tensor) -> Tensor:
+        if maps.shape[-2:] == (size := like.shape[-2:]):
+            return maps
+        resized = functional.interpolate(maps, size, mode="bilinear", align_corners=True)
+        return resized.to(maps.dtype)
 
 
 def full_precision(like: Tensor) -> torch.autocast:
