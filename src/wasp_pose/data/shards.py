@@ -5,9 +5,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import pyarrow as pa
+from simplejpeg import decode_jpeg
 
 from wasp_pose.config.data import PrepareSettings
 from wasp_pose.data.annotations import DESCRIPTION, IMAGES, PEOPLE, Annotations
@@ -94,8 +94,10 @@ class Prepared:
     def crop(self, row: int, transform: np.ndarray, size: Size) -> np.ndarray:
         """What `transform`, from the original image to a crop, shows of person `row`."""
         position = self._positions[row]
-        jpeg = np.frombuffer(self._jpegs[position].as_buffer(), np.uint8)
-        patch = cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)
-        if patch is None:
-            raise UserError(f"A shard in {self.folder} is damaged. Prepare the data again.")
+        try:  # most of a sample's time, and OpenCV's decoder takes a sixth longer
+            patch = decode_jpeg(self._jpegs[position].as_py(), fastupsample=True)
+        except ValueError:
+            raise UserError(
+                f"A shard in {self.folder} is damaged. Prepare the data again."
+            ) from None
         return warp(patch, transform @ self._to_image[position], size)

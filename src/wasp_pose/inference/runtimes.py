@@ -13,27 +13,27 @@ from torch import Tensor
 
 from wasp_pose.errors import UserError
 from wasp_pose.hardware import best_device
-from wasp_pose.inference.estimator import Engine, Estimator
+from wasp_pose.inference.estimator import Estimator
 from wasp_pose.models.card import ONNX, OPENVINO, ModelCard, runtime_of
 from wasp_pose.models.output import Output
 from wasp_pose.parallel import core_count
+from wasp_pose.poses import Poses
 
 Arrays = dict[str, np.ndarray]
 
 
 def open_estimator(folder: Path, precision: str = "auto") -> Estimator:
-    card, runtime = ModelCard.read(folder), runtime_of(folder)
-    engine: Engine
-    if runtime == "torch":
+    if (runtime := runtime_of(folder)) == "torch":
         from wasp_pose.inference.engine import TorchEngine
         from wasp_pose.models.saved import load_network
 
-        engine = TorchEngine(load_network(folder), best_device(), precision)
-    else:
-        engine = (OnnxEngine if runtime == "onnxruntime" else OpenVinoEngine)(
-            card, folder, precision
-        )
-    return Estimator(card, engine)
+        network = load_network(folder)
+        return Estimator(network.card, TorchEngine(network, best_device(), precision))
+    card, engine = (
+        ModelCard.read(folder),
+        OnnxEngine if runtime == "onnxruntime" else OpenVinoEngine,
+    )
+    return ExportedEstimator(card, engine(card, folder, precision))
 
 
 def output_names(card: ModelCard) -> list[str]:
@@ -52,6 +52,18 @@ def export_library(name: str) -> Any:
         raise UserError(
             f"This needs {name}, of the `export` extra: pip install '.[export]'"
         ) from None
+
+
+class ExportedEstimator(Estimator):
+    """PyTorch decodes on one thread, because its others would then spin on the runtime's cores."""
+
+    def estimate(self, *arguments: Any, **options: Any) -> tuple[Poses, Tensor | None]:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            return super().estimate(*arguments, **options)
+        finally:
+            torch.set_num_threads(threads)
 
 
 class ExportedEngine(ABC):
@@ -120,19 +132,22 @@ class OpenVinoEngine(ExportedEngine):
             self.model, "CPU", self.config | {"NUM_STREAMS": streams}
         )
         queue = self.openvino.AsyncInferQueue(compiled, streams)
-        queue.set_callback(
-            lambda request, into: into.update(
-                zip(self.names, request.results.values(), strict=False)
-            )
-        )
+        queue.set_callback(lambda request, into: into.update(self._named(request.results)))
         return queue
 
+    def _named(self, results: Any) -> Arrays:
+        return dict(zip(self.names, results.values(), strict=True))
+
     def _run(self, inputs: Arrays) -> Arrays:
-        results: list[Arrays] = [{} for _ in inputs["crops"]]
-        queue = self._queue(self.threads if len(results) >= self.threads else 1)
-        for row, result in enumerate(results):
-            queue.start_async(
-                {name: array[row : row + 1] for name, array in inputs.items()}, result
-            )
-        queue.wait_all()
-        return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+        rows = [
+            {name: array[row : row + 1] for name, array in inputs.items()}
+            for row in range(len(inputs["crops"]))
+        ]
+        if len(rows) < self.threads:  # this thread takes part, which saves waking another
+            results = [self._named(self._queue(1)[0].infer(row)) for row in rows]
+        else:
+            queue, results = self._queue(self.threads), [{} for _ in rows]
+            for row, result in zip(rows, results, strict=True):
+                queue.start_async(row, result)
+            queue.wait_all()
+        return {name: np.concatenate([result[name] for result in results]) for name in self.names}
