@@ -11,9 +11,12 @@ from wasp_pose.data.prepare import prepare
 from wasp_pose.data.read import read_dataset
 from wasp_pose.data.shards import Prepared
 from wasp_pose.data.synthetic.generate import generate
+from wasp_pose.garbage import collect_seldom
 from wasp_pose.training.finish import write_model
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.loop import Trainer
+
+collect_seldom()
 
 
 @pytest.fixture(scope="session", autouse=True)

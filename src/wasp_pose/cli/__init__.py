@@ -20,6 +20,7 @@ from wasp_pose.cli import (
     tune,
 )
 from wasp_pose.errors import UserError
+from wasp_pose.garbage import collect_seldom
 
 app = typer.Typer(
     help="Train, evaluate, register and run the pose models UniPose+ and OmniPose.",
@@ -49,6 +50,7 @@ for command in (
 
 
 def main() -> None:
+    collect_seldom()
     try:
         app(prog_name="wasp-pose")
     except (UserError, OSError) as error:

@@ -30,6 +30,7 @@ LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system: the node's address is 127.0.0.1
     "RAY_AUTH_MODE": "token",
+    "RAY_prestart_worker_first_driver": "0",  # they would lack our workers' settings, and go unused
     "GLOO_SOCKET_IFNAME": LOOPBACK,
     "NCCL_SOCKET_IFNAME": LOOPBACK,
     # On a few cores, each wake-up of Ray's bookkeeping stalls all of PyTorch's threads.
@@ -41,8 +42,14 @@ EMBEDDED = {
     "RAY_raylet_report_resources_period_milliseconds": "500",
     "LOG_NAME_UPDATE_INTERVAL_S": "60",
 }
-# glibc would hand each step's activations back to the system, and fault them in again.
-WORKERS = {"MALLOC_TRIM_THRESHOLD_": str(2**33), "MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1"}
+WORKERS = {
+    # glibc would hand each step's activations back to the system, and fault them in again.
+    "MALLOC_TRIM_THRESHOLD_": str(2**33),
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_ARENA_MAX": "1",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # transparent huge pages, where they are allowed
+}
+SET_UP = {"worker_process_setup_hook": "wasp_pose.garbage.collect_seldom"}
 OBJECT_STORE_BYTES = 2 * 2**30  # it carries only the first weights
 
 
@@ -78,7 +85,7 @@ def connected(settings: ClusterSettings) -> Iterator[None]:
                     ray.init(
                         "local", num_cpus=core_count(), include_dashboard=False,
                         object_store_memory=OBJECT_STORE_BYTES,
-                        runtime_env={"env_vars": WORKERS | real_home}, **quiet,
+                        runtime_env={"env_vars": WORKERS | real_home, **SET_UP}, **quiet,
                     )  # fmt: skip
                 yield
         finally:
