@@ -6,16 +6,15 @@ DATA holds `lsp`, `lspet`, `coco` and `mpii`. With names, only those rows are me
 """
 
 import argparse
-import statistics
 from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
 
 from benchmarks.ours import settings_for
-from benchmarks.sides import REPOSITORY, Row, ours, peer, wasp
+from benchmarks.sides import REPOSITORY, Row, both, in_turn, ours, peer, wasp
 from benchmarks.time_to_accuracy import test_pck, time_to_accuracy
 from wasp_pose.config.reading import write_yaml
 from wasp_pose.console import print_table, tell
@@ -54,35 +53,29 @@ class Bench:
         return time_to_accuracy(self.data, self.work)
 
     def train(self) -> Row:
-        def our_speed(precision: str, epochs: int) -> float:
-            settings = settings_for("coco", batch_size=BATCH, epochs=epochs, precision=precision)
+        def our_speed(precision: str) -> float:
+            settings = settings_for("coco", batch_size=BATCH, epochs=2, precision=precision)
             write_yaml(params := self.work / "train.yaml", settings.model_dump(mode="json"))
-            wasp("train", self.data / "coco", "--params", params, "--out", precision, cwd=self.work)
-            run = read_json(self.work / precision / "run.json")["mlflow_run"]
+            out = Path(mkdtemp(dir=self.work))
+            wasp("train", self.data / "coco", "--params", params, "--out", out, cwd=self.work)
             client = MlflowClient(f"sqlite:///{self.work}/mlflow.db")
-            epochs_run = client.get_metric_history(run, "images_per_second")
-            return statistics.median(epoch.value for epoch in epochs_run[1:])
+            run = client.get_run(read_json(out / "run.json")["mlflow_run"])
+            return run.data.metrics["images_per_second"]  # of the last epoch
 
-        def their_speed(mixed: bool) -> float:
-            return peer(
-                "train", coco=self.data / "coco", batch=BATCH, steps=7, mixed=mixed, work=self.work
-            )
-
-        speeds = {"peer": their_speed(False), "ours": our_speed("auto", 3)}
-        speeds |= {"peer_mixed": their_speed(True), "ours_fp32": our_speed("fp32", 2)}
+        theirs = partial(
+            peer, "train", coco=self.data / "coco", batch=BATCH, steps=7, work=self.work
+        )
+        speeds = in_turn(peer=lambda: theirs(mixed=False), ours=lambda: our_speed("auto"))
+        speeds |= {"peer_mixed": theirs(mixed=True), "ours_fp32": our_speed("fp32")}
         return Row("train", speeds["ours"], speeds["peer"], "images/s", self.shares(3, **speeds))
 
     def loader(self) -> Row:
-        pairs = {
-            kind: [
-                side("loader", cores=1, kind=kind, root=self.data / kind) for side in (ours, peer)
-            ]
+        speeds = {
+            kind: both("loader", cores=1, kind=kind, root=self.data / kind)
             for kind in ("coco", "mpii")
         }
-        worse = min(pairs.values(), key=lambda pair: pair[0] / pair[1])
-        return Row(
-            "loader", *worse, "samples/s/core", {k: np.round(v).tolist() for k, v in pairs.items()}
-        )
+        worse = min(speeds.values(), key=lambda pair: pair["ours"] / pair["peer"])
+        return Row("loader", **worse, unit="samples/s/core", details=speeds)
 
     @cached_property
     def hrnet(self) -> dict[str, Path]:
@@ -105,8 +98,11 @@ class Bench:
         path = self.coco.root / self.coco.images.files[image]
         return {"image": path, "boxes": np.resize(boxes, (PEOPLE, 4)).tolist()}
 
-    def peer_speeds(self, mixed: bool) -> list[float]:
+    def peer_speeds(self, mixed: bool = False) -> list[float]:
         return peer("predict", checkpoint=self.hrnet["checkpoint"], **self.photograph, mixed=mixed)
+
+    def our_speeds(self, model: str = "hrnet", precision: str = "auto") -> list[float]:
+        return ours("predict", model=self.work / model, **self.photograph, precision=precision)
 
     def prediction_row(self, name: str, **speeds: list[float]) -> Row:
         """Speeds come in pairs, for 1 and 8 people, and the worse ratio counts."""
@@ -118,11 +114,9 @@ class Bench:
         return Row(name, speeds["ours"][worse], speeds["peer"][worse], "people/s", details)
 
     def predict(self) -> Row:
-        shipped, model = self.peer_speeds(False), self.work / "hrnet"
         row = self.prediction_row(
-            "predict", peer=shipped, ours=ours("predict", model=model, **self.photograph),
-            peer_mixed=self.peer_speeds(True),
-            ours_fp32=ours("predict", model=model, **self.photograph, precision="fp32"),
+            "predict", **in_turn(peer=self.peer_speeds, ours=self.our_speeds),
+            peer_mixed=self.peer_speeds(mixed=True), ours_fp32=self.our_speeds(precision="fp32"),
         )  # fmt: skip
         row.details["heatmap_difference"] = self.differences
         return row
@@ -148,14 +142,13 @@ class Bench:
         options = ("--int8", self.data / "coco") if before - after < 1 else ("--format", "openvino")
         assert self.hrnet
         wasp("export", "hrnet", "--out", "fastest", *options, cwd=self.work)
-        speeds = ours("predict", model=self.work / "fastest", **self.photograph)
-        row = self.prediction_row("predict_exported", ours=speeds, peer=self.peer_speeds(False))
+        speeds = in_turn(peer=self.peer_speeds, ours=lambda: self.our_speeds("fastest"))
+        row = self.prediction_row("predict_exported", **speeds)
         row.details.update(export=options[0], lsp_pck=before, lsp_pck_int8=after)
         return row
 
     def decode(self) -> Row:
-        speeds = (side("decode", heatmaps=self.hrnet["heatmaps"]) for side in (ours, peer))
-        return Row("decode", *speeds, "people/s")
+        return Row("decode", **both("decode", heatmaps=self.hrnet["heatmaps"]), unit="people/s")
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """The papers' models on this machine's CPUs: training and prediction, in images a second.
 
-python -m benchmarks.models [--profile] [MODEL...]
+python -m benchmarks.models [--profile] [--openvino] [MODEL...]
 """
 
 import argparse
@@ -18,9 +18,12 @@ from wasp_pose.data.prepare import prepare
 from wasp_pose.data.read import read_dataset
 from wasp_pose.data.shards import Prepared
 from wasp_pose.data.synthetic.generate import generate
+from wasp_pose.files import write_json
 from wasp_pose.inference.engine import TorchEngine
 from wasp_pose.inference.estimator import Estimator
+from wasp_pose.inference.export import write_graph
 from wasp_pose.inference.predictor import PoseModel
+from wasp_pose.models.card import CARD
 from wasp_pose.models.size import measure
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.loop import Trainer
@@ -58,18 +61,22 @@ def top_operators(work) -> str:
     return ", ".join(f"{key} {100 * times[key] / sum(times.values()):.0f}%" for key in ranked)
 
 
-def row(name: str, data: Prepared, profile: bool) -> list:
+def row(name: str, data: Prepared, profile: bool, export_to: Path | None) -> list:
     size, batch_size = MODELS[name]
     settings, cpu = settings_for(name, size, batch_size=batch_size), torch.device("cpu")
     trainer = Trainer(plan_job(settings, [data]), [data], Worker(cpu))
     model = PoseModel(Estimator(trainer.network.card, TorchEngine(trainer.network, cpu)))
+    if export_to:
+        write_json(export_to / CARD, model.card.model_dump(mode="json"))
+        write_graph(trainer.network, export_to, "openvino")
+        model = PoseModel.open(export_to)
     photo, box, batch = np.zeros((480, 640, 3), np.uint8), [100, 50, 200, 300], trainer.batches[0]
     works = [
         (lambda: trainer.step(batch), batch_size * trainer.batches.frames),
         (lambda: model.predict(photo, [box]), 1),
         (lambda: model.predict(photo, [box] * 8), 8),
     ]
-    speeds = [per_second(work, images, seconds=2, warm=1) for work, images in works]
+    speeds = [per_second(work, images, warm=2) for work, images in works]
     for work, _ in works[::2] * profile:
         print(name, top_operators(work))
     return [name, measure(settings.model)["gmacs"], *speeds]
@@ -79,10 +86,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(MODELS))
     parser.add_argument("--profile", action="store_true")
+    parser.add_argument("--openvino", action="store_true", help="predict through an export")
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
         data = figures(Path(scratch), 16)
-        rows = [row(name, data, options.profile) for name in options.models]
+        export_to = Path(scratch) if options.openvino else None
+        rows = [row(name, data, options.profile, export_to) for name in options.models]
     print_table(("model", "GMACs", "train", "predict 1", "predict 8"), rows)
 
 

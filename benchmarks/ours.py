@@ -80,7 +80,7 @@ def predict(model: str, image: str, boxes: list, precision: str = "auto") -> lis
 
 def decode(heatmaps: str) -> float:
     batch = torch.from_numpy(np.load(heatmaps)).contiguous(memory_format=torch.channels_last)
-    return per_second(lambda: codec.decode(batch, 2.0), len(batch), seconds=3)
+    return per_second(lambda: codec.decode(batch, 2.0), len(batch))
 
 
 if __name__ == "__main__":

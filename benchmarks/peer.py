@@ -173,7 +173,7 @@ def predict(checkpoint: str, image: str, boxes: list, mixed: bool) -> list[float
 def decode(heatmaps: str) -> float:
     init_default_scope("mmpose")
     codec, batch = KEYPOINT_CODECS.build(Config.fromfile(HRNET).codec), np.load(heatmaps)
-    return per_second(lambda: [codec.decode(maps) for maps in batch], len(batch), seconds=3)
+    return per_second(lambda: [codec.decode(maps) for maps in batch], len(batch))
 
 
 if __name__ == "__main__":

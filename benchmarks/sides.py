@@ -4,12 +4,17 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 REPOSITORY = Path(__file__).parents[1]
 PEER_PACKAGES = REPOSITORY / "build" / "mmpose"
+ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,16 @@ def peer(task: str, cores: int | None = None, **arguments: Any) -> Any:
 
 def ours(task: str, cores: int | None = None, **arguments: Any) -> Any:
     return _ask("benchmarks.ours", [], task, cores, arguments)
+
+
+def in_turn(**sides: Callable[[], Any]) -> dict[str, Any]:
+    """Each side's median over a few rounds, since a shared machine's speed drifts."""
+    rounds = [[side() for side in sides.values()] for _ in range(ROUNDS)]
+    return dict(zip(sides, np.median(rounds, axis=0).tolist(), strict=True))
+
+
+def both(task: str, **arguments: Any) -> dict[str, Any]:
+    return in_turn(ours=partial(ours, task, **arguments), peer=partial(peer, task, **arguments))
 
 
 def private_environment() -> dict[str, str]:

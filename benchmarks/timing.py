@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 
-def per_second(work: Callable[[], Any], items: int = 1, seconds: float = 6, warm: int = 3) -> float:
+def per_second(work: Callable[[], Any], items: int = 1, seconds: float = 3, warm: int = 3) -> float:
     """Items a second at the median call, after `warm` calls that are not timed."""
     for _ in range(warm):
         work()
