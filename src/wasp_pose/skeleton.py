@@ -66,6 +66,11 @@ class Skeleton:
         return bool((self.find(*names) >= 0).all())
 
     @cached_property
+    def link_joints(self) -> list[np.ndarray]:
+        """The positions of each link's two ends."""
+        return [self.find(*link) for link in self.links]
+
+    @cached_property
     def sides(self) -> tuple[str | None, ...]:
         given = {n: s for p in self.pairs or () for n, s in zip(p, ("left", "right"), strict=True)}
         return tuple(

@@ -191,6 +191,7 @@ def test_a_search_prunes_repeats_and_resumes(prepared, tmp_path):
     )
     model = json.loads((tmp_path / "model" / "model.json").read_text())["model"]
     assert {"model.rates": model["rates"], "model.sigma": model["sigma"]} == best
+    assert json.loads((tmp_path / "model" / "run.json").read_text())["search"]["choice"] == best
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import wasp_pose
-from support import write_json
+from support import wasp, write_json
 from support.layouts import write_video
 from wasp_pose.data.images import read_image
 from wasp_pose.data.video import read_frames
@@ -60,6 +60,22 @@ def test_a_phone_video_gives_upright_frames_and_real_times(learnt, figures, tmp_
     drawn = list(read_frames(tmp_path / "drawn" / "phone.MOV.mp4"))
     assert [frame.time for frame in drawn] == pytest.approx(TIMES)
     assert 1 < np.abs(drawn[0].image.astype(int) - upright).mean() < 20
+
+
+def test_the_command_shows_progress_and_can_leave_out_smoothing(learnt, figures, tmp_path):
+    clip = write_video(tmp_path / "clip.mp4", [np.roll(figures[0], n % 2, 1) for n in range(4)])
+    done = wasp(
+        "predict",
+        learnt / "model",
+        clip,
+        "--no-smooth",
+        env={"TTY_COMPATIBLE": "1", "TERM": "xterm"},
+    )
+    assert "Predicting" in done.stderr and "4/4" in done.stderr
+    last = np.reshape(json.loads(done.stdout)[-1]["keypoints"], (14, 3))[:, :2]
+    for smooth in (False, True):
+        *_, poses = wasp_pose.load(learnt / "model").track(clip, smooth=smooth)
+        assert np.allclose(last, poses.keypoints[0], atol=0.02) != smooth
 
 
 def test_a_wrong_frame_count_in_the_header_loses_no_frame(tmp_path):

@@ -9,13 +9,16 @@ import pytest
 from mlflow import MlflowClient
 
 from support import wasp, write_json
+from support.projects import small_recipe
 from wasp_pose.config.data import LabelSettings
-from wasp_pose.config.recipe import Gate
+from wasp_pose.config.recipe import Gate, Recipe
 from wasp_pose.errors import UserError
+from wasp_pose.files import file_digest
 from wasp_pose.registry import history
 from wasp_pose.registry.history import History
 from wasp_pose.registry.promotion import promote, rollback
 from wasp_pose.registry.versions import register
+from wasp_pose.workflows import stages
 from wasp_pose.workflows.promote import rescore
 
 
@@ -126,3 +129,20 @@ def test_promotions_at_once_leave_one_chain(client, name, add, tmp_path, monkeyp
     events = History(client, name).events
     assert [event["from"] for event in events] == [None] + [event["to"] for event in events[:-1]]
     assert events[-1]["to"] == History(client, name).champion == "2"
+
+
+def test_the_stage_tells_of_a_losing_candidate_and_succeeds(client, name, add, capsys):
+    for pck in (60, 55):
+        write_json(stages.VERSIONS, [{"name": name, "version": add(pck).version}])
+        stages.promote(Recipe.model_validate(small_recipe()))
+    assert "55.00" in capsys.readouterr().out
+    assert History(client, name).aliases == {"champion": "1", "challenger": "2"}
+
+
+def test_a_version_names_the_version_that_it_started_from(client, name, saved, tmp_path):
+    parent, child = saved("unipose3d-resnet18"), shutil.copytree(saved(), tmp_path / "child")
+    card = json.loads((child / "model.json").read_text())
+    write_json(child / "model.json", card | {"parent": file_digest(parent / "model.safetensors")})
+    for folder in (parent, child):
+        register(folder, name)
+    assert client.get_model_version(name, "2").tags["parent_version"] == f"models:/{name}/1"

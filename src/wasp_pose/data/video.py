@@ -1,6 +1,7 @@
 """The one video reader."""
 
 from collections.abc import Container, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,44 +37,45 @@ def read_frames(path: Path, only: Container[int] | None = None) -> Iterator[Fram
             damaged += 1
             return []
 
-    try:
-        with av.open(str(path.resolve()), metadata_errors="ignore") as container:
-            stream = next(iter(container.streams.video), None)
-            if stream is None or stream.codec_context is None:
-                raise UnreadableImage(f"{path} holds no video that can be decoded")
-            if stream.width * stream.height > MAX_PIXELS:
-                raise UnreadableImage(f"{path} has over {MAX_PIXELS:,} pixels a frame")
-            stream.thread_type, start = "AUTO", None
-            for number, frame in enumerate(f for p in container.demux(stream) for f in decoded(p)):
-                time = number / (stream.guessed_rate or 25) if frame.time is None else frame.time
-                start = time if start is None else start
-                if only is None or number in only:
-                    image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
-                    yield Frame(number, float(time - start), np.ascontiguousarray(image))
-    except av.FFmpegError as error:
-        raise UnreadableImage(f"{path} cannot be read: {error.strerror}") from None
+    with _opened(path) as (container, stream):
+        if stream.width * stream.height > MAX_PIXELS:
+            raise UnreadableImage(f"{path} has over {MAX_PIXELS:,} pixels a frame")
+        stream.thread_type, start = "AUTO", None
+        for number, frame in enumerate(f for p in container.demux(stream) for f in decoded(p)):
+            time = number / (stream.guessed_rate or 25) if frame.time is None else frame.time
+            start = time if start is None else start
+            if only is None or number in only:
+                image = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+                yield Frame(number, float(time - start), np.ascontiguousarray(image))
     if damaged:
         raise UnreadableImage(f"{path} is damaged or cut short, and frames of it are missing")
 
 
 def count_frames(path: Path) -> int:
     """Counted from the packets, since headers can be wrong; 0 for a broken file."""
-    import av
-
-    try:
-        with av.open(str(path.resolve()), metadata_errors="ignore") as container:
-            return sum(packet.size > 0 for packet in container.demux(video=0))
-    except (av.FFmpegError, IndexError):
-        return 0
+    with suppress(UnreadableImage), _opened(path) as (container, stream):
+        return sum(packet.size > 0 for packet in container.demux(stream))
+    return 0
 
 
 def stated_frames(path: Path) -> int:
     """From the header, which is quick and good enough for a progress bar."""
+    with suppress(UnreadableImage), _opened(path) as (container, stream):
+        seconds = (container.duration or 0) / 1e6
+        return int(stream.frames or round(seconds * (stream.guessed_rate or 25)))
+    return 0
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    """The container and its first video stream."""
     import av
 
     try:
         with av.open(str(path.resolve()), metadata_errors="ignore") as container:
-            stream, seconds = container.streams.video[0], (container.duration or 0) / av.time_base
-            return stream.frames or round(seconds * (stream.guessed_rate or 25))
-    except (av.FFmpegError, IndexError):
-        return 0
+            stream = next(iter(container.streams.video), None)
+            if stream is None or stream.codec_context is None:
+                raise UnreadableImage(f"{path} holds no video that can be decoded")
+            yield container, stream
+    except av.FFmpegError as error:
+        raise UnreadableImage(f"{path} cannot be read: {error.strerror}") from None

@@ -22,7 +22,7 @@ SUBPIXEL_BITS = 4
 def draw_poses(image: np.ndarray, poses: Poses, faint: bool = False) -> np.ndarray:
     """A copy of the RGB `image` with the confident joints drawn on it; `faint` ones in grey."""
     canvas, skeleton = image.copy(), poses.skeleton
-    links, colours = [skeleton.find(*link) for link in skeleton.links], FAINT if faint else COLOURS
+    colours = FAINT if faint else COLOURS
 
     def dot(point: list[int], radius: float, colour: tuple[int, ...]) -> None:
         scaled = round(radius * 2**SUBPIXEL_BITS)
@@ -32,7 +32,7 @@ def draw_poses(image: np.ndarray, poses: Poses, faint: bool = False) -> np.ndarr
         width = max(round(min(max(box[2:]), max(image.shape)) / 90), 1)
         points = np.round(keypoints.clip(-1e6, 1e6) * 2**SUBPIXEL_BITS).astype(int).tolist()
         shown = poses.keypoint_scores[row] > MIN_CONFIDENCE
-        for start, end in (link for link in links if shown[link].all()):
+        for start, end in (link for link in skeleton.link_joints if shown[link].all()):
             sides = {skeleton.sides[start], skeleton.sides[end]} - {None}
             colour = colours[sides.pop() if len(sides) == 1 else None]
             cv2.line(canvas, points[start], points[end], colour, width, cv2.LINE_AA, SUBPIXEL_BITS)

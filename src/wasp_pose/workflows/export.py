@@ -57,9 +57,8 @@ def export(folder: Path, out: Path, format: str, data: Annotations | None = None
         tell(f"Its outputs are within {error:.4%} of PyTorch's.")
         record = {"format_version": FORMAT_VERSION, "format": format, "int8": data is not None}
         record |= {"error": error, "parent": network_digest(folder)}
-        record |= {
-            key: record_of(folder).get(key) for key in ("git_commit", "search", "mlflow_run")
-        }
+        origin = record_of(folder)
+        record |= {key: origin.get(key) for key in ("git_commit", "search", "mlflow_run")}
         if data is not None and (split := data.validation_split):
             record["validation_scores"] = _compare_scores(
                 open_estimator(draft), reference, data, split
