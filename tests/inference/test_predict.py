@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 import sys
@@ -178,11 +179,11 @@ assert not {{"ray", "mlflow", "dvc"}} & set(sys.modules)
     run(sys.executable, "-c", program)
 
 
-def test_a_model_answers_while_another_thread_loads_models(saved):
+def test_a_model_answers_while_another_thread_loads_copies(saved):
     model, image = wasp_pose.load(saved()), np.zeros((64, 64, 3), np.uint8)
     expected = model.predict(image).as_coco()
     with ThreadPoolExecutor(1) as pool:
-        loading = pool.submit(lambda: [wasp_pose.load(saved()) for _ in range(3)])
+        loading = pool.submit(lambda: [copy.deepcopy(model) for _ in range(3)])
         while not loading.done():
             assert model.predict(image).as_coco() == expected
     assert [each.predict(image).as_coco() for each in loading.result()] == [expected] * 3

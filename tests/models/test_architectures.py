@@ -67,6 +67,27 @@ def test_contract(settings, tmp_path):
     assert difference.norm() < 0.02 * expected.norm()
 
 
+@pytest.mark.parametrize(
+    "name", ["omnipose-lite", "hrnet-w32", "unipose3d-resnet18", "unipose-lstm-resnet50"]
+)
+def test_the_engine_gives_every_output_to_within_rounding(name):
+    network = network_for(name=name, input_size=(64, 64))
+    crops = torch.randint(0, 256, (4, 64, 64, 3), dtype=torch.uint8)
+    for path, layer in network.named_modules():
+        if isinstance(layer, nn.BatchNorm2d):  # weak branches, as strong random ones are chaotic
+            is_branch = "fuse" in path or path.endswith(("bn2", "bn3"))
+            nn.init.constant_(layer.weight, 0.2 if is_branch else 1)
+            nn.init.constant_(layer.bias, 0 if is_branch else 1)
+            layer.momentum = 1.0
+    with torch.no_grad():
+        network(crops)
+        expected = network.eval()(crops, 2)
+    for precision, tolerance in (("fp32", 1e-4), ("auto", 0.06)):
+        output = TorchEngine(network, torch.device("cpu"), precision)(crops.numpy(), 2, None)
+        for ours, plain in zip(output, expected, strict=True):
+            assert plain is None or (ours - plain).norm() < tolerance * plain.norm()
+
+
 def test_an_engine_frees_its_weights_without_the_garbage_collector():
     """Validation makes one for each epoch."""
 

@@ -1,4 +1,5 @@
 import json
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -189,3 +190,11 @@ def test_the_geometric_loss_acts_on_2d_samples_alone(prepared):
 
     assert first_loss(1, "figures3d") == first_loss(0, "figures3d")
     assert first_loss(1, "figures3d", "figures") > first_loss(0, "figures3d", "figures")
+
+
+def test_a_finished_trainer_is_freed_without_the_garbage_collector(prepared):
+    trainer = Trainer(plan_job(tiny_settings(), [prepared()]), [prepared()])
+    trainer.run()
+    held = [weakref.ref(each) for each in (trainer.network, *trainer.optimisers)]
+    del trainer
+    assert not any(each() for each in held)

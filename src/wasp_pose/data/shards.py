@@ -94,7 +94,8 @@ class Prepared:
     def crop(self, row: int, transform: np.ndarray, size: Size) -> np.ndarray:
         """What `transform`, from the original image to a crop, shows of person `row`."""
         position = self._positions[row]
-        try:  # most of a sample's time, and OpenCV's decoder takes a sixth longer
+        # Most of a sample's time. `fastupsample` repeats halved colour, which exact patches lack.
+        try:
             patch = decode_jpeg(self._jpegs[position].as_py(), fastupsample=True)
         except ValueError:
             raise UserError(

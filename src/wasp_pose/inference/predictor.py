@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,13 +28,20 @@ FrameBoxes = Mapping[int, ArrayLike]  # by frame number; a frame that is not the
 
 
 class PoseModel:
+    _opened_with: tuple[Path, str, str | None]
+
     def __init__(self, estimator: Estimator, detector: str | None = None) -> None:
         self.estimator, self.card = estimator, estimator.card
         self.skeleton, self._detector_name = estimator.card.skeleton, detector
 
     @classmethod
     def open(cls, folder: Path, precision: str = "auto", detector: str | None = None) -> Self:
-        return cls(open_estimator(folder, precision), detector)
+        model = cls(open_estimator(folder, precision), detector)
+        model._opened_with = folder.absolute(), precision, detector
+        return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.open, self._opened_with  # engines cannot be copied, so a copy opens the files
 
     @cached_property
     def detector(self) -> "Detector | None":

@@ -1,8 +1,9 @@
 """Opening a model's folder with the runtime that its files are for."""
 
 import os
+import threading
 from abc import ABC, abstractmethod
-from functools import lru_cache
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -57,13 +58,16 @@ def export_library(name: str) -> Any:
 class ExportedEstimator(Estimator):
     """PyTorch decodes on one thread, because its others would then spin on the runtime's cores."""
 
+    turn = threading.Lock()  # the thread count is the process's, and a request holds one input
+
     def estimate(self, *arguments: Any, **options: Any) -> tuple[Poses, Tensor | None]:
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            return super().estimate(*arguments, **options)
-        finally:
-            torch.set_num_threads(threads)
+        with self.turn:
+            threads = torch.get_num_threads()
+            torch.set_num_threads(1)
+            try:
+                return super().estimate(*arguments, **options)
+            finally:
+                torch.set_num_threads(threads)
 
 
 class ExportedEngine(ABC):
@@ -125,18 +129,19 @@ class OpenVinoEngine(ExportedEngine):
         self.model.reshape({i.any_name: [1, *list(i.partial_shape)[1:]] for i in self.model.inputs})
         self.config = {"INFERENCE_NUM_THREADS": self.threads, "ENABLE_CPU_PINNING": False}
         self.config |= {"INFERENCE_PRECISION_HINT": "f32"} if precision == "fp32" else {}  # type: ignore[dict-item]
-        self._queue = lru_cache(self._compile)
 
-    def _compile(self, streams: int) -> Any:
-        compiled = self.core.compile_model(
-            self.model, "CPU", self.config | {"NUM_STREAMS": streams}
-        )
-        queue = self.openvino.AsyncInferQueue(compiled, streams)
-        queue.set_callback(lambda request, into: into.update(self._named(request.results)))
+    def _compiled(self, streams: int) -> Any:
+        return self.core.compile_model(self.model, "CPU", self.config | {"NUM_STREAMS": streams})
+
+    @cached_property
+    def _request(self) -> Any:
+        return self._compiled(1).create_infer_request()
+
+    @cached_property
+    def _queue(self) -> Any:
+        queue = self.openvino.AsyncInferQueue(self._compiled(self.threads), self.threads)
+        queue.set_callback(lambda request, into: into.extend(request.results.values()))
         return queue
-
-    def _named(self, results: Any) -> Arrays:
-        return dict(zip(self.names, results.values(), strict=True))
 
     def _run(self, inputs: Arrays) -> Arrays:
         rows = [
@@ -144,10 +149,11 @@ class OpenVinoEngine(ExportedEngine):
             for row in range(len(inputs["crops"]))
         ]
         if len(rows) < self.threads:  # this thread takes part, which saves waking another
-            results = [self._named(self._queue(1)[0].infer(row)) for row in rows]
+            results = [self._request.infer(row).values() for row in rows]
         else:
-            queue, results = self._queue(self.threads), [{} for _ in rows]
+            results = [[] for _ in rows]
             for row, result in zip(rows, results, strict=True):
-                queue.start_async(row, result)
-            queue.wait_all()
-        return {name: np.concatenate([result[name] for result in results]) for name in self.names}
+                self._queue.start_async(row, result)
+            self._queue.wait_all()
+        outputs = map(np.concatenate, zip(*results, strict=True))
+        return dict(zip(self.names, outputs, strict=True))

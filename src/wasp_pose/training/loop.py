@@ -2,8 +2,10 @@
 
 import math
 import time
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import torch
@@ -67,11 +69,11 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(worker.device.type, enabled=self.dtype == torch.float16)
         if start.standing.scaler:
             self.scaler.load_state_dict(start.standing.scaler)
+        # Weakly, so that a search frees each trial's memory when the trial ends.
+        backward = partial(Trainer._backward, weakref.proxy(self))
         # A recording cannot hold DDP's exchange of gradients, which overlaps the backward pass.
         is_lone_gpu = worker.device.type == "cuda" and worker.count == 1
-        self.backward: Callable[..., Tensor] = (
-            Replayed(self._backward) if is_lone_gpu else self._backward
-        )
+        self.backward: Callable[..., Tensor] = Replayed(backward) if is_lone_gpu else backward
 
     def run(self, last_epoch: int | None = None) -> Checkpoint:
         """Train to the end, or pause after `last_epoch`."""
