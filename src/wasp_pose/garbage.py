@@ -5,7 +5,7 @@ import gc
 
 
 def collect_seldom() -> None:
-    """PyTorch, MLflow and Ray import a million lasting objects.
+    """PyTorch, MLflow and Ray import half a million lasting objects.
 
     Searching them for garbage, as they load and again at exit, would take a third of a start-up.
     """

@@ -30,10 +30,8 @@ def open_estimator(folder: Path, precision: str = "auto") -> Estimator:
 
         network = load_network(folder)
         return Estimator(network.card, TorchEngine(network, best_device(), precision))
-    card, engine = (
-        ModelCard.read(folder),
-        OnnxEngine if runtime == "onnxruntime" else OpenVinoEngine,
-    )
+    card = ModelCard.read(folder)
+    engine = OnnxEngine if runtime == "onnxruntime" else OpenVinoEngine
     return ExportedEstimator(card, engine(card, folder, precision))
 
 
