@@ -11,8 +11,7 @@ from torch import Tensor
 from wasp_pose.cuda_graphs import Replayed
 from wasp_pose.hardware import autocast, compute_dtype
 from wasp_pose.inference.packing import can_pack, pack
-from wasp_pose.models.folding import CONVOLUTIONS, fold
-from wasp_pose.models.layers import Readout
+from wasp_pose.models.folding import fold, is_hidden_convolution
 from wasp_pose.models.network import PoseNetwork
 from wasp_pose.models.output import Output
 
@@ -24,7 +23,7 @@ class TorchEngine:
         self.device, self.dtype = device, compute_dtype(device, precision)
         self.network = folded(network).to(device)
         for layer in self.network.modules():
-            if isinstance(layer, CONVOLUTIONS) and not isinstance(layer, Readout):
+            if is_hidden_convolution(layer):
                 layer.to(self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if device.type == "cpu" and can_pack(self.dtype):
             pack(self.network)

@@ -1,5 +1,6 @@
 """From crops to poses in the original image. Validation, evaluation and prediction all use this."""
 
+import threading
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from typing import Protocol, TypeVar
@@ -37,6 +38,7 @@ class Estimator:
         self.flip_test = settings.flip_test and card.skeleton.can_mirror
         pixels = self.crop_size[0] * self.crop_size[1] * (1 + self.flip_test)
         self.batch_size = max(BATCH_PIXELS[engine.device.type] // pixels, 1)
+        self._turn = threading.Lock()  # a CUDA graph or an OpenVINO request holds one input
 
     def stream(self, shots: Iterable[Shot]) -> Iterator[Poses]:
         """Poses for the shots, in order, a batch at a time. Memory lasts as long as a clip."""
@@ -108,7 +110,8 @@ class Estimator:
         views = 1 + self.flip_test
         if self.flip_test:
             crops = np.stack([view for crop in crops for view in (crop, cv2.flip(crop, 1))])
-        output = self.engine(crops, frames, None if state is None else state.flatten(0, 1))
+        with self._turn:
+            output = self.engine(crops, frames, None if state is None else state.flatten(0, 1))
         maps, depths, order = output.heatmaps, output.depths, self.card.skeleton.mirror_order
         if self.flip_test:
             maps = (maps[0::2] + heatmaps.mirror(maps[1::2], order)) / 2

@@ -15,8 +15,7 @@ import torch
 from torch import Tensor, fx, nn
 from torch.fx.proxy import GraphAppendingTracer
 
-from wasp_pose.models.folding import CONVOLUTIONS
-from wasp_pose.models.layers import Readout
+from wasp_pose.models.folding import is_hidden_convolution
 from wasp_pose.models.network import PoseNetwork
 
 ONEDNN = torch.ops.mkldnn
@@ -69,7 +68,7 @@ def _fused(module: nn.Module, owner: nn.Module) -> fx.GraphModule:
         node: module.get_submodule(node.target) for node in graph.nodes if node.op == "call_module"
     }
     for node, conv in layers.items():
-        if not isinstance(conv, CONVOLUTIONS) or isinstance(conv, Readout):
+        if not is_hidden_convolution(conv):
             continue
         chain, inputs = [node], node.args
         if (user := _sole_user(node)) and user.target is operator.add and not conv.transposed:

@@ -56,10 +56,10 @@ def export_library(name: str) -> Any:
 class ExportedEstimator(Estimator):
     """PyTorch decodes on one thread, because its others would then spin on the runtime's cores."""
 
-    turn = threading.Lock()  # the thread count is the process's, and a request holds one input
+    _threads_lock = threading.Lock()  # their count belongs to the whole process
 
     def estimate(self, *arguments: Any, **options: Any) -> tuple[Poses, Tensor | None]:
-        with self.turn:
+        with self._threads_lock:
             threads = torch.get_num_threads()
             torch.set_num_threads(1)
             try:

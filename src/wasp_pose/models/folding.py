@@ -5,7 +5,14 @@ from itertools import pairwise
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_weights
 
+from wasp_pose.models.layers import Readout
+
 CONVOLUTIONS = nn.Conv2d | nn.ConvTranspose2d
+
+
+def is_hidden_convolution(layer: nn.Module) -> bool:
+    """All but the readouts, which stay as they are, in fp32."""
+    return isinstance(layer, CONVOLUTIONS) and not isinstance(layer, Readout)
 
 
 def fold(module: nn.Module) -> None:
