@@ -4,6 +4,8 @@ export DVC_NO_ANALYTICS := 1
 export DVC_STUDIO_OFFLINE := 1
 DATA ?= $(or $(WASP_POSE_TEST_DATA),data)
 READY := .venv/.ready
+# Two test files at a time, since most of a test is a process starting on one core.
+PYTEST := .venv/bin/pytest --numprocesses=2 --dist=loadfile
 
 .PHONY: setup repro test test-full lint format bench
 
@@ -18,10 +20,10 @@ repro: $(READY)
 	.venv/bin/dvc repro
 
 test: $(READY)
-	.venv/bin/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-full: $(READY)
-	.venv/bin/pytest $(PYTEST_ARGS)
+	$(PYTEST) $(PYTEST_ARGS)
 
 lint: $(READY)
 	.venv/bin/ruff check .

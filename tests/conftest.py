@@ -33,11 +33,7 @@ def _private_environment(tmp_path_factory):
         PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         WASP_POSE_CACHE=str(tmp_path_factory.mktemp("cache")),
         DVC_SITE_CACHE_DIR=str(tmp_path_factory.mktemp("dvc")),
-        DVC_NO_ANALYTICS="1",
-        DVC_STUDIO_OFFLINE="1",
         AWS_EC2_METADATA_DISABLED="true",
-        HF_HUB_OFFLINE="1",
-        MLFLOW_DISABLE_TELEMETRY="true",
     )
 
 

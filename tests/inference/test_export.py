@@ -36,9 +36,12 @@ def test_an_export_is_a_model_like_any_other(saved, synthetic, tmp_path, name, f
         if original.joints_3d is not None:
             assert np.median(np.abs(exported.joints_3d - original.joints_3d)) < 1
     model = pickle.loads(pickle.dumps(wasp_pose.load(tmp_path / "out")))
+
+    def predict(frame):
+        return model.predict(frame, boxes[0]).as_coco()
+
     with ThreadPoolExecutor(3) as threads:
-        at_once = [poses.as_coco() for poses in threads.map(model.predict, frames * 9)]
-    assert at_once == [model.predict(frame).as_coco() for frame in frames] * 9
+        assert list(threads.map(predict, frames * 9)) == list(map(predict, frames)) * 9
     assert not any(b"site-packages" in file.read_bytes() for file in (tmp_path / "out").iterdir())
 
 
