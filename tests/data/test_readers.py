@@ -119,6 +119,17 @@ def test_human36m_takes_every_fifth_frame_of_the_sound_takes(tmp_path):
     assert levels == pytest.approx([0, 50, 100, 150], abs=4)
 
 
+def test_a_human36m_video_that_is_cut_short_is_named_and_not_shortened(tmp_path):
+    layouts.human36m(root := tmp_path / "h36m")
+    noise = np.random.default_rng(0).integers(0, 256, (19, 64, 64, 3), np.uint8)
+    video = layouts.write_video(
+        root / "S5/Videos/Walking.54138969.mp4", noise, movflags="faststart"
+    )
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    with pytest.raises(UserError, match=r"Walking\.54138969\.mp4 is damaged or cut short"):
+        prepare(read_dataset(root), tmp_path / "out", PrepareSettings())
+
+
 def test_the_fitted_camera_matches_a_real_distorting_one(tmp_path):
     calibration = json.loads((real_data("h36m_cameras") / "camera-parameters.json").read_text())
     camera = calibration["intrinsics"]["54138969"]

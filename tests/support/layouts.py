@@ -26,9 +26,9 @@ def write_picture(path, size=(64, 80), seed=0):
     return path
 
 
-def write_video(path, frames, rate=50):
+def write_video(path, frames, rate=50, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as container:
+    with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream("mpeg4", rate=rate, options={"qmax": "2"})
         stream.height, stream.width = frames[0].shape[:2]
         for frame in frames:

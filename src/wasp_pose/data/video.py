@@ -51,15 +51,8 @@ def read_frames(path: Path, only: Container[int] | None = None) -> Iterator[Fram
         raise UnreadableImage(f"{path} is damaged or cut short, and frames of it are missing")
 
 
-def count_frames(path: Path) -> int:
-    """Counted from the packets, since headers can be wrong; 0 for a broken file."""
-    with suppress(UnreadableImage), _opened(path) as (container, stream):
-        return sum(packet.size > 0 for packet in container.demux(stream))
-    return 0
-
-
 def stated_frames(path: Path) -> int:
-    """From the header, which is quick and good enough for a progress bar."""
+    """From the header, since counting would read the whole file. 0 for a broken one."""
     with suppress(UnreadableImage), _opened(path) as (container, stream):
         seconds = (container.duration or 0) / 1e6
         return int(stream.frames or round(seconds * (stream.guessed_rate or 25)))

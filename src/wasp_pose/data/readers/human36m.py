@@ -7,7 +7,7 @@ import numpy as np
 
 from wasp_pose.data.annotations import Annotations, Images, People, count_note
 from wasp_pose.data.images import visible_files
-from wasp_pose.data.video import count_frames
+from wasp_pose.data.video import stated_frames
 from wasp_pose.errors import UserError
 from wasp_pose.geometry import enclosing_boxes
 from wasp_pose.parallel import map_ahead
@@ -42,7 +42,8 @@ def read(root: Path) -> Annotations:
     for track, (video, keypoints, joints_3d, frames) in enumerate(map_ahead(_read_take, paths)):
         file = video.relative_to(root).as_posix()
         subject, count = file.partition("/")[0], len(frames)
-        ids = [f"{subject}/{video.stem}/{frame}" for frame in frames]
+        take = f"{subject}/{video.stem}"
+        ids = [f"{take}/{frame}" for frame in frames.tolist()]
         splits, groups = [SPLITS[subject]] * count, [subject] * count
         images.append(Images.of(ids, [file] * count, splits, groups, frames=frames))
         people.append(
@@ -74,7 +75,7 @@ def _read_take(path: Path) -> tuple[Path, np.ndarray, np.ndarray, np.ndarray]:
     videos = [path.parents[2] / "Videos" / f"{stem}.mp4" for stem in stems]
     video = next((video for video in videos if video.is_file()), videos[0])
     # A missing or broken video is reported later, by `prepare`, together with all others.
-    length = min(len(keypoints), len(joints_3d), count_frames(video) or len(keypoints))
+    length = min(len(keypoints), len(joints_3d), stated_frames(video) or len(keypoints))
     frames = np.arange(0, length, FRAME_STEP)
     return video, keypoints[frames], joints_3d[frames], frames
 
