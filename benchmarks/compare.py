@@ -6,12 +6,15 @@ DATA holds `lsp`, `lspet`, `coco` and `mpii`. With names, only those rows are me
 """
 
 import argparse
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
+from typing import Any
 
 import numpy as np
+import torch
 
 from benchmarks.ours import settings_for
 from benchmarks.sides import REPOSITORY, Row, both, in_turn, ours, peer, wasp
@@ -21,6 +24,7 @@ from wasp_pose.console import print_table, tell
 from wasp_pose.data.read import read_dataset
 from wasp_pose.evaluation.crops import shots_of
 from wasp_pose.files import read_json, write_json
+from wasp_pose.hardware import compute_dtype
 from wasp_pose.models.size import measure
 from wasp_pose.registry.client import MlflowClient
 
@@ -35,17 +39,28 @@ TARGETS = {
 BATCH, PEOPLE = 16, 8
 
 
+def race(our_speed: Callable[..., Any], peer_speed: Callable[..., Any]) -> dict[str, Any]:
+    """With the matrix-product rates of the same minutes, in fp32 and in our default precision."""
+    return in_turn(peer=peer_speed, ours=our_speed, rates=partial(ours, "matrix_rates"))
+
+
+def other_precisions(our_speed: Callable[..., Any], peer_speed: Callable[..., Any]) -> dict:
+    if compute_dtype(torch.device("cpu")) == torch.float32:
+        tell("Both sides run in fp32 alone: this CPU has no bf16, and emulates it slowly.")
+        return {}
+    return {"peer_mixed": peer_speed(mixed=True), "ours_fp32": our_speed(precision="fp32")}
+
+
 class Bench:
     def __init__(self, data: Path, work: Path) -> None:
         self.data, self.work, self.coco = data, work, read_dataset(data / "coco")
-        self.rates = ours("matrix_rates")
         self.gflop = 2 * measure(settings_for("coco").model)["gmacs"]
 
-    def shares(self, passes: int, **speeds: float) -> dict[str, object]:
+    def shares(self, passes: int, rates: list[float], **speeds: float) -> dict[str, object]:
         """Each speed, and its share of the matrix-product rate in the precision that it uses."""
-        details: dict[str, object] = {}
+        details: dict[str, object] = {"matrix_gflops": [round(rate) for rate in rates]}
         for name, speed in speeds.items():
-            rate = self.rates["fp32"] if name in ("peer", "ours_fp32") else max(self.rates.values())
+            rate = rates[name not in ("peer", "ours_fp32")]
             details[name] = f"{speed:.1f} ({100 * speed * passes * self.gflop / rate:.0f}%)"
         return details
 
@@ -53,7 +68,7 @@ class Bench:
         return time_to_accuracy(self.data, self.work)
 
     def train(self) -> Row:
-        def our_speed(precision: str) -> float:
+        def our_speed(precision: str = "auto") -> float:
             settings = settings_for("coco", batch_size=BATCH, epochs=2, precision=precision)
             write_yaml(params := self.work / "train.yaml", settings.model_dump(mode="json"))
             out = Path(mkdtemp(dir=self.work))
@@ -62,11 +77,10 @@ class Bench:
             run = client.get_run(read_json(out / "run.json")["mlflow_run"])
             return run.data.metrics["images_per_second"]  # of the last epoch
 
-        theirs = partial(
+        peer_speed = partial(
             peer, "train", coco=self.data / "coco", batch=BATCH, steps=7, work=self.work
         )
-        speeds = in_turn(peer=lambda: theirs(mixed=False), ours=lambda: our_speed("auto"))
-        speeds |= {"peer_mixed": theirs(mixed=True), "ours_fp32": our_speed("fp32")}
+        speeds = race(our_speed, peer_speed) | other_precisions(our_speed, peer_speed)
         return Row("train", speeds["ours"], speeds["peer"], "images/s", self.shares(3, **speeds))
 
     def loader(self) -> Row:
@@ -104,20 +118,20 @@ class Bench:
     def our_speeds(self, model: str = "hrnet", precision: str = "auto") -> list[float]:
         return ours("predict", model=self.work / model, **self.photograph, precision=precision)
 
-    def prediction_row(self, name: str, **speeds: list[float]) -> Row:
+    def prediction_row(self, name: str, rates: list[float], **speeds: list[float]) -> Row:
         """Speeds come in pairs, for 1 and 8 people, and the worse ratio counts."""
         worse = np.argmin(np.divide(speeds["ours"], speeds["peer"]))
         details = {
-            f"{people} a frame": self.shares(1, **{side: pair[at] for side, pair in speeds.items()})
+            f"{people} a frame": self.shares(
+                1, rates, **{s: pair[at] for s, pair in speeds.items()}
+            )
             for at, people in enumerate((1, PEOPLE))
         }
         return Row(name, speeds["ours"][worse], speeds["peer"][worse], "people/s", details)
 
     def predict(self) -> Row:
-        row = self.prediction_row(
-            "predict", **in_turn(peer=self.peer_speeds, ours=self.our_speeds),
-            peer_mixed=self.peer_speeds(mixed=True), ours_fp32=self.our_speeds(precision="fp32"),
-        )  # fmt: skip
+        sides = self.our_speeds, self.peer_speeds
+        row = self.prediction_row("predict", **race(*sides), **other_precisions(*sides))
         row.details["heatmap_difference"] = self.differences
         return row
 
@@ -142,7 +156,7 @@ class Bench:
         options = ("--int8", self.data / "coco") if before - after < 1 else ("--format", "openvino")
         assert self.hrnet
         wasp("export", "hrnet", "--out", "fastest", *options, cwd=self.work)
-        speeds = in_turn(peer=self.peer_speeds, ours=lambda: self.our_speeds("fastest"))
+        speeds = race(partial(self.our_speeds, "fastest"), self.peer_speeds)
         row = self.prediction_row("predict_exported", **speeds)
         row.details.update(export=options[0], lsp_pck=before, lsp_pck_int8=after)
         return row
@@ -158,7 +172,6 @@ def main() -> None:
     options, rows = parser.parse_args(), []
     with TemporaryDirectory() as work:
         bench = Bench(options.data.resolve(), Path(work))
-        tell(f"Matrix products, GFLOP/s: { {name: round(r) for name, r in bench.rates.items()} }")
         for name in options.names:
             rows.append(row := getattr(bench, name)())
             tell(f"{name}: {row.ratio:.2f}× {row.details}")

@@ -13,7 +13,7 @@ from wasp_pose.api import starting_model
 from wasp_pose.config.cluster import ClusterSettings
 from wasp_pose.config.data import PrepareSettings
 from wasp_pose.config.run import RunSettings
-from wasp_pose.hardware import DTYPES
+from wasp_pose.hardware import compute_dtype
 from wasp_pose.inference.engine import TorchEngine
 from wasp_pose.models.saved import load_network, save_model
 from wasp_pose.training.batches import Batches
@@ -51,14 +51,16 @@ def loader(kind: str, root: str) -> float:
         return per_second(load, 5 * 32, warm=1)
 
 
-def matrix_rates() -> dict[str, float]:
+def matrix_rate(precision: str) -> float:
     """GFLOP/s of a large matrix product, as a 1×1 convolution, whose library is the faster one."""
-    rates = {}
-    for name in ("fp32", "bf16"):
-        maps = torch.randn(1, 64, 64, 1024).to(DTYPES[name]).permute(0, 3, 1, 2)
-        product = partial(torch.conv2d, maps, torch.randn(1024, 1024, 1, 1).to(maps.dtype))
-        rates[name] = per_second(product, 2 * 4096 * 1024**2, 1) / 1e9
-    return rates
+    dtype = compute_dtype(torch.device("cpu"), precision)
+    maps = torch.randn(1, 64, 64, 1024).to(dtype).permute(0, 3, 1, 2)
+    product = partial(torch.conv2d, maps, torch.randn(1024, 1024, 1, 1).to(dtype))
+    return per_second(product, 2 * 4096 * 1024**2, 1) / 1e9
+
+
+def matrix_rates() -> list[float]:
+    return [matrix_rate("fp32"), matrix_rate("auto")]
 
 
 def convert(checkpoint: str, crops: str, heatmaps: str, out: str) -> dict[str, float]:

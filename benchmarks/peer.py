@@ -102,7 +102,7 @@ def train_lsp(labels: str, weights: str, lr: float, seconds: float, work: str) -
     return str(out)
 
 
-def train(coco: str, batch: int, steps: int, mixed: bool, work: str) -> float:
+def train(coco: str, batch: int, steps: int, work: str, mixed: bool = False) -> float:
     ends = []
 
     class Stopwatch(Hook):

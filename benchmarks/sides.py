@@ -54,7 +54,8 @@ def ours(task: str, cores: int | None = None, **arguments: Any) -> Any:
 def in_turn(**sides: Callable[[], Any]) -> dict[str, Any]:
     """Each side's median over a few rounds, since a shared machine's speed drifts."""
     rounds = [[side() for side in sides.values()] for _ in range(ROUNDS)]
-    return dict(zip(sides, np.median(rounds, axis=0).tolist(), strict=True))
+    medians = (np.median(each, axis=0).tolist() for each in zip(*rounds, strict=True))
+    return dict(zip(sides, medians, strict=True))
 
 
 def both(task: str, **arguments: Any) -> dict[str, Any]:

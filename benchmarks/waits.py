@@ -20,16 +20,16 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import requests
+from cdflib.cdfwrite import CDF
 
 from benchmarks.sides import private_environment
 from benchmarks.timing import per_second
 from wasp_pose.config.reading import write_yaml
 from wasp_pose.console import print_table
-from wasp_pose.data.annotations import Annotations, Images, People
 from wasp_pose.data.images import read_image
+from wasp_pose.data.readers.human36m import SPLITS
 from wasp_pose.files import read_json, write_json
 from wasp_pose.inference.writers import video_writer
-from wasp_pose.skeleton import HUMAN36M
 
 SIZES = 1, 10
 PHOTOGRAPHS, FRAMES, COCO_PEOPLE, HUMAN36M_FRAMES = 150, 100, 15_000, 30_000  # at size 1
@@ -92,11 +92,25 @@ def write_inputs(coco: Path, size: int) -> None:
 
     many = repeated_labels(coco, "val", people=size * COCO_PEOPLE)
     write_json(Path(f"coco-{size}/annotations/person_keypoints_train2017.json"), many, indent=None)
-    rows = np.arange(size * HUMAN36M_FRAMES)
-    takes, joints = [f"{take}.mp4" for take in rows // 500], np.ones((len(rows), 17, 3))
-    images = Images.of(rows.tolist(), takes, ["train"] * len(rows), frames=rows % 500)
-    people = People.of(rows, joints[..., :2], 2, tracks=rows // 500, joints_3d=joints, cameras=1)
-    Annotations("human36m", HUMAN36M, "mpjpe", images, people).save(Path(f"human36m-{size}"))
+    write_human36m(Path(f"human36m-{size}"), size * HUMAN36M_FRAMES // 500)
+
+
+def write_human36m(root: Path, takes: int) -> None:
+    """One take under many names. The reader keeps 500 of its 2,500 frames, which are tiny."""
+    joints = np.random.default_rng(0).uniform(1000, 2000, (2500, 32, 3))
+    with video_writer(video := root / "take.mp4") as write:
+        for frame in range(len(joints)):
+            write(np.zeros((16, 16, 3), np.uint8), frame / 50)
+    files = {"Videos": video}
+    for folder, values in (("D2_Positions", joints[..., :2]), ("D3_Positions_mono", joints)):
+        files[f"MyPoseFeatures/{folder}"] = path = root / f"{folder}.cdf"
+        pose = {"Variable": "Pose", "Data_Type": 45, "Num_Elements": 1, "Rec_Vary": True}
+        with CDF(path) as file:
+            file.write_var(pose | {"Dim_Sizes": [len(values), values[0].size]}, var_data=values)
+    for take, subject in zip(range(takes), cycle(SPLITS), strict=False):
+        for folder, path in files.items():
+            (root / subject / folder).mkdir(parents=True, exist_ok=True)
+            os.link(path, root / subject / folder / f"Walking {take}.54138969{path.suffix}")
 
 
 def served(photograph: Path) -> list[str]:
@@ -159,7 +173,7 @@ def measure(coco: Path) -> list[list[str]]:
     for name, program, data in (
         ("the loader, one epoch", LOAD, "prepared"),
         ("reading COCO's labels", READ, "coco"),
-        ("reading Human3.6M's labels, prepared", READ, "human36m"),
+        ("reading Human3.6M's labels", READ, "human36m"),
     ):
         rows.append([name, *(timed(sys.executable, "-c", program, f"{data}-{n}") for n in SIZES)])
     return rows
