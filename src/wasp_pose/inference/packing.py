@@ -16,6 +16,7 @@ from torch import Tensor, fx, nn
 from torch.fx.proxy import GraphAppendingTracer
 
 from wasp_pose.models.folding import is_hidden_convolution
+from wasp_pose.models.layers import Depthwise
 from wasp_pose.models.network import PoseNetwork
 
 ONEDNN = torch.ops.mkldnn
@@ -68,7 +69,7 @@ def _fused(module: nn.Module, owner: nn.Module) -> fx.GraphModule:
         node: module.get_submodule(node.target) for node in graph.nodes if node.op == "call_module"
     }
     for node, conv in layers.items():
-        if not is_hidden_convolution(conv):
+        if not is_hidden_convolution(conv) or (isinstance(conv, Depthwise) and conv.is_rewritten):
             continue
         chain, inputs = [node], node.args
         if (user := _sole_user(node)) and user.target is operator.add and not conv.transposed:

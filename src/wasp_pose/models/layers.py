@@ -19,18 +19,22 @@ class Features(NamedTuple):
 
 
 class Depthwise(nn.Conv2d):
-    """On a CPU it trains as a convolution without stride or dilation, which gives the same.
+    """On a CPU it runs as a convolution without dilation, and trains without stride too.
 
-    oneDNN 3.12's backward pass is several times slower with either. With dilation in bf16, it
-    also gets the weights' gradient wrong on large maps, and reads outside its buffers.
+    That gives the same, and oneDNN 3.12 is several times slower with either. With dilation in bf16,
+    it also gets the weights' gradient wrong on large maps, and reads outside its buffers.
     """
 
     def __init__(self, channels: int, kernel: int, stride: int, dilation: int) -> None:
         padding = dilation * (kernel // 2)
         super().__init__(channels, channels, kernel, stride, padding, dilation, channels, False)
 
+    @property
+    def is_rewritten(self) -> bool:
+        return self.training or self.dilation != (1, 1)
+
     def forward(self, maps: Tensor) -> Tensor:
-        if maps.is_cuda or not self.training:
+        if maps.is_cuda or torch.compiler.is_exporting() or not self.is_rewritten:
             return super().forward(maps)
         convolve = partial(
             functional.conv2d, weight=self.weight, padding="same", groups=self.groups
