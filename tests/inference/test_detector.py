@@ -45,3 +45,10 @@ def test_a_detector_that_cannot_load_names_the_remedies(saved, synthetic, tmp_pa
             saved("omnipose-w18"), synthetic() / "test", detector=str(tmp_path), out="a.json"
         )
     assert not list(tmp_path.iterdir())
+
+
+def test_a_cached_detector_contacts_nobody(monkeypatch):
+    hub_model(name := "facebook/detr-resnet-50")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
+    monkeypatch.setattr("socket.getaddrinfo", lambda host, *_, **__: pytest.fail(f"sought {host}"))
+    assert Detector(name, "person").label == 1

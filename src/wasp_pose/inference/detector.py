@@ -1,9 +1,11 @@
 """Finding people, with an object detector from the Hugging Face hub or a folder."""
 
+import os
 from typing import Any
 
 import numpy as np
 import torch
+from huggingface_hub import try_to_load_from_cache
 from PIL import Image
 from torchvision.ops import nms
 
@@ -36,10 +38,10 @@ class Detector:
         transformers.logging.disable_progress_bar()
         try:
             self.network: Any = transformers.AutoModelForObjectDetection.from_pretrained(
-                name, use_safetensors=True, trust_remote_code=False
+                _source(name, "model.safetensors"), use_safetensors=True, trust_remote_code=False
             )
             self.processor = transformers.AutoImageProcessor.from_pretrained(
-                name, trust_remote_code=False
+                _source(name, "preprocessor_config.json"), trust_remote_code=False
             )
         except Exception as error:  # the hub's client raises many types
             cause = type(error).__name__
@@ -67,6 +69,12 @@ class Detector:
         kept = nms(corners, scores, MAX_OVERLAP)
         low, high = np.hsplit(corners[kept].numpy().clip(0, [width, height] * 2), 2)
         return np.column_stack([low, high - low, scores[kept].numpy()])
+
+
+def _source(name: str, file: str) -> str:
+    """Once `file` is cached, its folder. By name, every load would wait for the hub."""
+    cached = None if os.path.isdir(name) else try_to_load_from_cache(name, file)
+    return os.path.dirname(cached) if isinstance(cached, str) else name
 
 
 def _mix_precision(backbone: Any, device: torch.device) -> None:
