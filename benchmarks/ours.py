@@ -1,6 +1,6 @@
 """wasp-pose's side of each comparison. The settings are those of MMPose's configurations."""
 
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -51,16 +51,16 @@ def loader(kind: str, root: str) -> float:
         return per_second(load, 5 * 32, warm=1)
 
 
-def matrix_rate(precision: str) -> float:
+@cache
+def matrix_rate(dtype: torch.dtype) -> float:
     """GFLOP/s of a large matrix product, as a 1×1 convolution, whose library is the faster one."""
-    dtype = compute_dtype(torch.device("cpu"), precision)
     maps = torch.randn(1, 64, 64, 1024).to(dtype).permute(0, 3, 1, 2)
     product = partial(torch.conv2d, maps, torch.randn(1024, 1024, 1, 1).to(dtype))
     return per_second(product, 2 * 4096 * 1024**2, 1) / 1e9
 
 
 def matrix_rates() -> list[float]:
-    return [matrix_rate("fp32"), matrix_rate("auto")]
+    return [matrix_rate(torch.float32), matrix_rate(compute_dtype(torch.device("cpu")))]
 
 
 def convert(checkpoint: str, crops: str, heatmaps: str, out: str) -> dict[str, float]:

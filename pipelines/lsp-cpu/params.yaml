@@ -17,7 +17,7 @@ runs:
       sigma: 0.9
     augment: {scale: 0.2, rotation: 20}
     train:
-      epochs: 30
+      epochs: 26
       batch_size: 32
       mix: [1, 1]  # an epoch is then one pass over LSP, however much of LSPET there is
       optimiser: muon
