@@ -1,4 +1,4 @@
-# UniPose+ on ResNet-18, from LSP and LSPET, in about 10 minutes on 2 cores with bf16.
+# UniPose+ on ResNet-18, from LSP and LSPET, in about 9 minutes on 2 cores with bf16.
 synthetic: {}
 data:
   lsp: ../../data/lsp
