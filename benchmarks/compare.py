@@ -39,7 +39,7 @@ TARGETS = {
 BATCH, PEOPLE = 16, 8
 
 
-def race(our_speed: Callable[..., Any], peer_speed: Callable[..., Any]) -> dict[str, Any]:
+def side_by_side(our_speed: Callable[..., Any], peer_speed: Callable[..., Any]) -> dict[str, Any]:
     """With the matrix-product rates of the same minutes, in fp32 and in our default precision."""
     return in_turn(peer=peer_speed, ours=our_speed, rates=partial(ours, "matrix_rates"))
 
@@ -60,7 +60,7 @@ class Bench:
         """Each speed, and its share of the matrix-product rate in the precision that it uses."""
         details: dict[str, object] = {"matrix_gflops": [round(rate) for rate in rates]}
         for name, speed in speeds.items():
-            rate = rates[name not in ("peer", "ours_fp32")]
+            rate = rates[0] if name in ("peer", "ours_fp32") else rates[1]
             details[name] = f"{speed:.1f} ({100 * speed * passes * self.gflop / rate:.0f}%)"
         return details
 
@@ -80,7 +80,7 @@ class Bench:
         peer_speed = partial(
             peer, "train", coco=self.data / "coco", batch=BATCH, steps=7, work=self.work
         )
-        speeds = race(our_speed, peer_speed) | other_precisions(our_speed, peer_speed)
+        speeds = side_by_side(our_speed, peer_speed) | other_precisions(our_speed, peer_speed)
         return Row("train", speeds["ours"], speeds["peer"], "images/s", self.shares(3, **speeds))
 
     def loader(self) -> Row:
@@ -121,17 +121,15 @@ class Bench:
     def prediction_row(self, name: str, rates: list[float], **speeds: list[float]) -> Row:
         """Speeds come in pairs, for 1 and 8 people, and the worse ratio counts."""
         worse = np.argmin(np.divide(speeds["ours"], speeds["peer"]))
-        details = {
-            f"{people} a frame": self.shares(
-                1, rates, **{s: pair[at] for s, pair in speeds.items()}
-            )
-            for at, people in enumerate((1, PEOPLE))
-        }
+        details = {}
+        for at, people in enumerate((1, PEOPLE)):
+            own = {side: pair[at] for side, pair in speeds.items()}
+            details[f"{people} a frame"] = self.shares(1, rates, **own)
         return Row(name, speeds["ours"][worse], speeds["peer"][worse], "people/s", details)
 
     def predict(self) -> Row:
         sides = self.our_speeds, self.peer_speeds
-        row = self.prediction_row("predict", **race(*sides), **other_precisions(*sides))
+        row = self.prediction_row("predict", **side_by_side(*sides), **other_precisions(*sides))
         row.details["heatmap_difference"] = self.differences
         return row
 
@@ -156,7 +154,7 @@ class Bench:
         options = ("--int8", self.data / "coco") if before - after < 1 else ("--format", "openvino")
         assert self.hrnet
         wasp("export", "hrnet", "--out", "fastest", *options, cwd=self.work)
-        speeds = race(partial(self.our_speeds, "fastest"), self.peer_speeds)
+        speeds = side_by_side(partial(self.our_speeds, "fastest"), self.peer_speeds)
         row = self.prediction_row("predict_exported", **speeds)
         row.details.update(export=options[0], lsp_pck=before, lsp_pck_int8=after)
         return row
