@@ -19,14 +19,14 @@ import torch
 from benchmarks.ours import settings_for
 from benchmarks.sides import REPOSITORY, Row, both, in_turn, ours, peer, wasp
 from benchmarks.time_to_accuracy import test_pck, time_to_accuracy
-from wasp_pose.config.reading import write_yaml
-from wasp_pose.console import print_table, tell
-from wasp_pose.data.read import read_dataset
-from wasp_pose.evaluation.crops import shots_of
-from wasp_pose.files import read_json, write_json
-from wasp_pose.hardware import compute_dtype
-from wasp_pose.models.size import measure
+from wasp_pose.core.console import print_table, tell
+from wasp_pose.core.files import read_json, write_json
+from wasp_pose.core.settings.reading import write_yaml
+from wasp_pose.evaluation.crops import crops_of
+from wasp_pose.formats.read import read_dataset
+from wasp_pose.networks.hardware import compute_dtype
 from wasp_pose.registry.client import MlflowClient
+from wasp_pose.tasks.build import measure
 
 TARGETS = {
     "time_to_accuracy": 5,
@@ -96,8 +96,8 @@ class Bench:
         """One set of weights on both sides, shown to give the same heatmaps."""
         files = {"checkpoint": "hrnet.pth", "crops": "crops.npy", "heatmaps": "heatmaps.npy"}
         paths = {key: self.work / name for key, name in files.items()}
-        shots = shots_of(self.coco, self.coco.rows("val")[:32], (256, 192))
-        np.save(paths["crops"], np.stack([shot.crop for shot in shots]))
+        shots = crops_of(self.coco, self.coco.rows("val")[:32], (256, 192))
+        np.save(paths["crops"], np.stack([shot.pixels for shot in shots]))
         peer("weights", **paths)
         self.differences = ours("convert", **paths, out=self.work / "hrnet")
         if self.differences["fp32"] > 1e-4:
@@ -107,8 +107,8 @@ class Bench:
     @cached_property
     def photograph(self) -> dict[str, object]:
         rows = self.coco.rows("val")
-        image = np.bincount(self.coco.people.images[rows]).argmax()
-        boxes = self.coco.people.boxes[rows[self.coco.people.images[rows] == image]]
+        image = np.bincount(self.coco.instances.images[rows]).argmax()
+        boxes = self.coco.instances.boxes[rows[self.coco.instances.images[rows] == image]]
         path = self.coco.root / self.coco.images.files[image]
         return {"image": path, "boxes": np.resize(boxes, (PEOPLE, 4)).tolist()}
 

@@ -18,17 +18,17 @@ import torch
 
 from benchmarks.models import figures, settings_for
 from benchmarks.timing import per_second
-from wasp_pose.config.run import RunSettings
 from wasp_pose.data.shards import Prepared
-from wasp_pose.hardware import best_device
-from wasp_pose.inference.engine import TorchEngine
-from wasp_pose.inference.estimator import Estimator
-from wasp_pose.inference.predictor import PoseModel
-from wasp_pose.models.network import PoseNetwork
+from wasp_pose.networks.engine import TorchEngine
+from wasp_pose.networks.hardware import best_device
+from wasp_pose.networks.network import PoseNetwork
+from wasp_pose.runtime.estimator import Estimator
+from wasp_pose.runtime.model import PoseModel
+from wasp_pose.tasks.build import build_network
+from wasp_pose.tasks.crop import CropTask
 from wasp_pose.training.batches import Batch
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.loop import Trainer
-from wasp_pose.training.losses import total_loss
 
 MODELS = {  # input size and batch; the batch of a video model counts clips of 5 frames
     "hrnet-w32": ((256, 192), 32),
@@ -53,7 +53,7 @@ def steps_per_second(
     return count / (time.perf_counter() - started)
 
 
-def eager_step(network: PoseNetwork, settings: RunSettings, dtype: torch.dtype) -> Callable:
+def eager_step(network: PoseNetwork, task: CropTask, dtype: torch.dtype) -> Callable:
     """The usual loop, with channels-last tensors and cuDNN's search, as ours has."""
     optimiser = torch.optim.AdamW(network.parameters(), 1e-4)
     scaler = torch.amp.GradScaler(enabled=dtype == torch.float16)
@@ -61,7 +61,7 @@ def eager_step(network: PoseNetwork, settings: RunSettings, dtype: torch.dtype) 
     def step(batch: Batch) -> None:
         with torch.autocast("cuda", dtype):
             output = network(batch.crops.flatten(0, 1), len(batch.crops))
-        scaler.scale(total_loss(output, batch, network.card, settings.train)).backward()
+        scaler.scale(task.loss(output, [t.flatten(0, 1) for t in batch.targets])).backward()
         scaler.step(optimiser)
         scaler.update()
         optimiser.zero_grad()
@@ -81,9 +81,9 @@ def measure(name: str, precision: str, data: Prepared) -> dict[str, float]:
     row["train"] = images * steps_per_second(trainer.step, loaded, 120)
     row["waiting_percent"] = max(100 * (1 - row["train"] / row.pop("train_held")), 0)
     loaded.close()
-    network = PoseNetwork(job.card).to(device)
+    network = build_network(job.card).to(device)
     row["train_eager"] = images * steps_per_second(
-        eager_step(network, settings, trainer.dtype), held, 15
+        eager_step(network, trainer.batches.task, trainer.dtype), held, 15
     )
 
     model = PoseModel(Estimator(job.card, TorchEngine(network.eval(), device, precision)))

@@ -11,20 +11,21 @@ import numpy as np
 import torch
 
 from benchmarks.timing import per_second
-from wasp_pose.config.data import PrepareSettings, SyntheticSettings
-from wasp_pose.config.run import RunSettings
-from wasp_pose.console import print_table
+from wasp_pose.core.console import print_table
+from wasp_pose.core.files import write_json
+from wasp_pose.core.settings.data import PrepareSettings, SyntheticSettings
+from wasp_pose.core.settings.run import RunSettings
 from wasp_pose.data.prepare import prepare
-from wasp_pose.data.read import read_dataset
 from wasp_pose.data.shards import Prepared
 from wasp_pose.data.synthetic.generate import generate
-from wasp_pose.files import write_json
-from wasp_pose.inference.engine import TorchEngine
-from wasp_pose.inference.estimator import Estimator
-from wasp_pose.inference.export import write_graph
-from wasp_pose.inference.predictor import PoseModel
-from wasp_pose.models.card import CARD
-from wasp_pose.models.size import measure
+from wasp_pose.formats.read import read_dataset
+from wasp_pose.networks.engine import TorchEngine
+from wasp_pose.networks.export import write_graph
+from wasp_pose.prediction.loading import open_model
+from wasp_pose.runtime.card import CARD
+from wasp_pose.runtime.estimator import Estimator
+from wasp_pose.runtime.model import PoseModel
+from wasp_pose.tasks.build import measure
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.loop import Trainer
 from wasp_pose.training.worker import Worker
@@ -69,7 +70,7 @@ def row(name: str, data: Prepared, profile: bool, export_to: Path | None) -> lis
     if export_to:
         write_json(export_to / CARD, model.card.model_dump(mode="json"))
         write_graph(trainer.network, export_to, "openvino")
-        model = PoseModel.open(export_to)
+        model = open_model(export_to)
     photo, box, batch = np.zeros((480, 640, 3), np.uint8), [100, 50, 200, 300], trainer.batches[0]
     works = [
         (lambda: trainer.step(batch), batch_size * trainer.batches.frames),

@@ -8,17 +8,18 @@ import torch
 
 import wasp_pose
 from benchmarks.timing import answer, per_second
-from wasp_pose import heatmaps as codec
-from wasp_pose.api import starting_model
-from wasp_pose.config.cluster import ClusterSettings
-from wasp_pose.config.data import PrepareSettings
-from wasp_pose.config.run import RunSettings
-from wasp_pose.hardware import compute_dtype
-from wasp_pose.inference.engine import TorchEngine
-from wasp_pose.models.saved import load_network, save_model
+from wasp_pose.core.settings.cluster import ClusterSettings
+from wasp_pose.core.settings.data import PrepareSettings
+from wasp_pose.core.settings.run import RunSettings
+from wasp_pose.networks.engine import TorchEngine
+from wasp_pose.networks.hardware import compute_dtype
+from wasp_pose.pipeline.datasets import prepared_datasets, sized_for
+from wasp_pose.pipeline.model_names import starting_model
+from wasp_pose.runtime import decoding
+from wasp_pose.tasks.build import load_network, save_model
+from wasp_pose.tasks.crop import encode
 from wasp_pose.training.batches import Batches
 from wasp_pose.training.job import plan_job
-from wasp_pose.workflows.datasets import prepared_datasets, sized_for
 
 AUGMENT = {"scale": 0.5, "rotation": 40}
 LOADED = {
@@ -45,8 +46,8 @@ def loader(kind: str, root: str) -> float:
 
         def load() -> None:  # with the targets, which training makes later and MMPose makes here
             for step in range(5):
-                _, points, labelled, _ = batches[step]
-                codec.encode(points[0], labelled[0], model.heatmap_size, model.target_sigma)
+                points, labelled = batches[step].targets
+                encode(points[0], labelled[0], model.heatmap_size, model.target_sigma)
 
         return per_second(load, 5 * 32, warm=1)
 
@@ -65,13 +66,15 @@ def matrix_rates() -> list[float]:
 
 def convert(checkpoint: str, crops: str, heatmaps: str, out: str) -> dict[str, float]:
     """Save MMPose's network as ours, without the flip test. Returns how far the heatmaps differ."""
-    network, theirs = load_network(starting_model(checkpoint)), torch.from_numpy(np.load(heatmaps))
+    network, theirs = load_network(starting_model(checkpoint)), np.load(heatmaps)
     model = network.card.model.model_copy(update={"flip_test": False})
     Path(out).mkdir(exist_ok=True)
     save_model(Path(out), network.card.model_copy(update={"model": model}), network.state_dict())
     engines = {p: TorchEngine(network, torch.device("cpu"), p) for p in ("fp32", "auto")}
     maps = {p: engine(np.load(crops), 1, None).heatmaps for p, engine in engines.items()}
-    return {p: float((each - theirs).norm() / theirs.norm()) for p, each in maps.items()}
+    return {
+        p: float(np.linalg.norm(each - theirs) / np.linalg.norm(theirs)) for p, each in maps.items()
+    }
 
 
 def predict(model: str, image: str, boxes: list, precision: str = "auto") -> list[float]:
@@ -81,8 +84,8 @@ def predict(model: str, image: str, boxes: list, precision: str = "auto") -> lis
 
 
 def decode(heatmaps: str) -> float:
-    batch = torch.from_numpy(np.load(heatmaps)).contiguous(memory_format=torch.channels_last)
-    return per_second(lambda: codec.decode(batch, 2.0), len(batch))
+    batch = np.load(heatmaps)
+    return per_second(lambda: decoding.decode(batch, 2.0), len(batch))
 
 
 if __name__ == "__main__":

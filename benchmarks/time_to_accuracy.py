@@ -9,10 +9,10 @@ import torch
 from safetensors.torch import load_file
 
 from benchmarks.sides import REPOSITORY, Row, peer, wasp
-from wasp_pose.data.images import read_image
-from wasp_pose.data.read import read_dataset
-from wasp_pose.files import write_json
-from wasp_pose.models.backbones import imagenet_weights
+from wasp_pose.core.files import write_json
+from wasp_pose.formats.read import read_dataset
+from wasp_pose.media.images import read_image
+from wasp_pose.networks.trunks.base import imagenet_weights
 
 PEER_SECONDS = 600
 PEER_RATES = 1e-3, 2e-3, 4e-3
@@ -29,7 +29,7 @@ def write_peer_labels(data: Path, folder: Path) -> None:
     for offset, name in ((0, "lsp"), (10**5, "lspet")):
         labels = read_dataset(data / name)
         for row in labels.rows(*labels.splits):
-            person, image = labels.people[row], labels.images[labels.people.images[row]]
+            person, image = labels.instances[row], labels.images[labels.instances.images[row]]
             path, number = labels.root / image.files[0], offset + image.ids[0]
             height, width, _ = read_image(path).shape
             # Both sides see the same windows: MMPose's padding brings this back to the image.

@@ -24,20 +24,20 @@ from cdflib.cdfwrite import CDF
 
 from benchmarks.sides import private_environment
 from benchmarks.timing import per_second
-from wasp_pose.config.reading import write_yaml
-from wasp_pose.console import print_table
-from wasp_pose.data.images import read_image
-from wasp_pose.data.readers.human36m import SPLITS
-from wasp_pose.files import read_json, write_json
-from wasp_pose.inference.writers import video_writer
+from wasp_pose.core.console import print_table
+from wasp_pose.core.files import read_json, write_json
+from wasp_pose.core.settings.reading import write_yaml
+from wasp_pose.formats.human36m import SPLITS
+from wasp_pose.formats.writers import video_writer
+from wasp_pose.media.images import read_image
 
 SIZES = 1, 10
 PHOTOGRAPHS, FRAMES, COCO_PEOPLE, HUMAN36M_FRAMES = 150, 100, 15_000, 30_000  # at size 1
-READ = "import sys; from wasp_pose.data.read import read_dataset; read_dataset(sys.argv[1])"
+READ = "import sys; from wasp_pose.formats.read import read_dataset; read_dataset(sys.argv[1])"
 LOAD = """
 import sys, torch
 from pathlib import Path
-from wasp_pose.config.run import RunSettings
+from wasp_pose.core.settings.run import RunSettings
 from wasp_pose.data.shards import Prepared
 from wasp_pose.training.batches import Batches
 from wasp_pose.training.job import plan_job

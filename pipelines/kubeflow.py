@@ -12,8 +12,8 @@ import typer
 from kfp import compiler, dsl, kubernetes
 
 from components import ON_RAY, stage_component
-from wasp_pose.config.recipe import Recipe, read_recipe
-from wasp_pose.errors import UserError
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.settings.recipe import Recipe, read_recipe
 
 SHARED = "/shared"  # where the manifests in infra/ mount the volume, too
 MLFLOW = "MLFLOW_TRACKING_URI"

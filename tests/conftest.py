@@ -1,17 +1,18 @@
 import os
 import sys
+import tarfile
 from functools import cache
 from pathlib import Path
 
 import pytest
 
-from support import tiny_settings
-from wasp_pose.config.data import PrepareSettings, SyntheticSettings
+from support import REPOSITORY, tiny_settings
+from wasp_pose.core.garbage import collect_seldom
+from wasp_pose.core.settings.data import PrepareSettings, SyntheticSettings
 from wasp_pose.data.prepare import prepare
-from wasp_pose.data.read import read_dataset
 from wasp_pose.data.shards import Prepared
 from wasp_pose.data.synthetic.generate import generate
-from wasp_pose.garbage import collect_seldom
+from wasp_pose.formats.read import read_dataset
 from wasp_pose.training.finish import write_model
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.loop import Trainer
@@ -101,3 +102,12 @@ def learnt(tmp_path_factory):
     job = plan_job(settings, [data])
     write_model(folder / "model", job, Trainer(job, [data]).run(), data, {})
     return folder
+
+
+@pytest.fixture
+def version_1(tmp_path, monkeypatch):
+    """A project that commit d26cacf wrote in another folder, as the working directory."""
+    with tarfile.open(REPOSITORY / "tests/fixtures/version-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path / "project")
+    return tmp_path / "project"

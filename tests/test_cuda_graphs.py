@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from support import tiny_settings
-from wasp_pose.inference.engine import TorchEngine
-from wasp_pose.models.saved import load_network
+from wasp_pose.networks.engine import TorchEngine
+from wasp_pose.tasks.build import load_network
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.loop import Trainer
 
@@ -31,7 +31,7 @@ def test_replayed_steps_give_the_plain_losses(prepared, name, kinds, precision):
     )  # fmt: skip
     replayed, plain = (Trainer(plan_job(settings, datasets), datasets) for _ in range(2))
     plain.backward = plain._backward
-    ours, theirs = ([row["loss"] for row in t.run().standing.history] for t in (replayed, plain))
+    ours, theirs = ([row["loss"] for row in t.run().state.history] for t in (replayed, plain))
     assert replayed.backward.recordings
     assert ours == pytest.approx(theirs, rel=0.02)
     assert ours[-1] < ours[0]
@@ -42,11 +42,11 @@ def test_replayed_steps_give_the_plain_losses(prepared, name, kinds, precision):
 def test_replayed_batches_of_any_size_give_the_cpus_outputs(saved, name, precision):
     network, rng = load_network(saved(name)), np.random.default_rng(0)
     gpu = TorchEngine(network, torch.device("cuda"), precision)
-    cpu, shape = TorchEngine(network, torch.device("cpu"), "fp32"), network.card.state_shape
+    cpu, shape = TorchEngine(network, torch.device("cpu"), "fp32"), network.state_shape
     pairs = []
     for count in [1, 5, 6, 11] * 4:
         crops = rng.integers(0, 256, (count, 64, 64, 3), np.uint8)
-        state = shape and torch.rand(count, *shape)
-        pairs += zip(gpu(crops, 1, shape and state.cuda()), cpu(crops, 1, state), strict=True)
+        state = shape and rng.random((count, *shape), np.float32)
+        pairs += zip(gpu(crops, 1, state), cpu(crops, 1, state), strict=True)
     for ours, theirs in pairs:  # compared late, so that a later call would have spoilt them
-        assert theirs is None or (ours.cpu() - theirs).norm() < 0.05 * theirs.norm()
+        assert theirs is None or np.linalg.norm(ours - theirs) < 0.05 * np.linalg.norm(theirs)

@@ -6,12 +6,12 @@ import typer
 
 from support import REPOSITORY, code_blocks
 from wasp_pose.cli import app
-from wasp_pose.config.cluster import ClusterSettings
-from wasp_pose.config.data import PrepareSettings, SyntheticSettings
-from wasp_pose.config.reading import read_yaml
-from wasp_pose.config.recipe import read_recipe
-from wasp_pose.config.run import AugmentSettings, ModelSettings, TrainSettings
-from wasp_pose.config.tune import TuneSettings
+from wasp_pose.core.settings.cluster import ClusterSettings
+from wasp_pose.core.settings.data import PrepareSettings, SyntheticSettings
+from wasp_pose.core.settings.reading import read_yaml
+from wasp_pose.core.settings.recipe import read_recipe
+from wasp_pose.core.settings.run import AugmentSettings, ModelSettings, TrainSettings
+from wasp_pose.core.settings.tune import TuneSettings
 from wasp_pose.data.overrides import Overrides
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]

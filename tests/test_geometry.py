@@ -2,14 +2,16 @@ import numpy as np
 import pytest
 import torch
 
-from wasp_pose import geometry, heatmaps
-from wasp_pose.skeleton import LSP
+from wasp_pose.core import geometry
+from wasp_pose.core.skeleton import LSP
+from wasp_pose.runtime import decoding
+from wasp_pose.tasks.crop import box_points, encode
 
 
 def through_codec(cells, size, sigma, modulate=True):
     points = torch.tensor(cells, dtype=torch.float32)
-    maps, _ = heatmaps.encode(points, torch.ones(points.shape[:2], dtype=bool), size, sigma)
-    return heatmaps.decode(maps, sigma, modulate)[0].numpy()
+    maps, _ = encode(points, torch.ones(points.shape[:2], dtype=bool), size, sigma)
+    return decoding.decode(maps.numpy(), sigma, modulate)[0]
 
 
 @pytest.mark.parametrize(
@@ -87,38 +89,41 @@ def test_a_mirrored_crop_gives_mirrored_maps():
             geometry.heatmap_transform((64, 48), (16, 12)) @ to_crop, joints
         )
         cells = cells[:, LSP.mirror_order] if mirrored else cells
-        points = np.hstack([cells, heatmaps.box_points(cells, labelled[:, :14], (16, 12))])
-        return heatmaps.encode(torch.tensor(points), torch.tensor(labelled), (16, 12), 1.0)[0]
+        points = np.hstack([cells, box_points(cells, labelled[:, :14], (16, 12))])
+        return encode(torch.tensor(points), torch.tensor(labelled), (16, 12), 1.0)[0].numpy()
 
-    torch.testing.assert_close(heatmaps.mirror(maps(True), LSP.mirror_order), maps(False))
+    np.testing.assert_allclose(
+        decoding.mirror(maps(True), LSP.mirror_order), maps(False), atol=1e-7
+    )
 
 
 def test_modulation_beats_the_quarter_cell_rule_on_noisy_maps():
     generator = torch.Generator().manual_seed(0)
     points = 8 + 16 * torch.rand(50, 10, 2, generator=generator)
-    maps, _ = heatmaps.encode(points, torch.ones(50, 10, dtype=bool), (32, 32), 2.0)
+    maps, _ = encode(points, torch.ones(50, 10, dtype=bool), (32, 32), 2.0)
     maps += 0.03 * torch.randn(maps.shape, generator=generator)
     dark, plain = (
-        (heatmaps.decode(maps, 2.0, m)[0] - points).norm(dim=-1).mean() for m in (True, False)
+        np.linalg.norm(decoding.decode(maps.numpy(), 2.0, m)[0] - points.numpy(), axis=-1).mean()
+        for m in (True, False)
     )
     assert dark < 0.1 < 0.2 < plain < 0.5
 
 
 @pytest.mark.parametrize("value", [0.0, -1.0, 0.7])
 def test_flat_maps_decode_to_finite_points(value):
-    points, scores = heatmaps.decode(torch.full((1, 2, 8, 6), value), 1.0)
-    assert points.isfinite().all()
+    points, scores = decoding.decode(np.full((1, 2, 8, 6), value), 1.0)
+    assert np.isfinite(points).all()
     assert scores.tolist() == [[pytest.approx(value)] * 2]
 
 
 def test_targets_peak_at_one_and_far_joints_are_masked():
     points = torch.tensor([[[3.0, 5], [-2.9, 5], [-3.1, 5], [3, 5]]])
-    maps, mask = heatmaps.encode(points, torch.tensor([[True, True, True, False]]), (8, 8), 1.0)
+    maps, mask = encode(points, torch.tensor([[True, True, True, False]]), (8, 8), 1.0)
     assert maps[0, 0, 5, 3:5].tolist() == pytest.approx([1, np.exp(-0.5)])
     assert mask.tolist() == [[True, True, False, False]]
 
 
 def test_boxes_return_from_their_five_points():
     joints = np.array([[[2.0, 3], [9, 12], [5, 5], [0, 0]]])
-    points = heatmaps.box_points(joints, np.array([[True, True, True, False]]), (16, 16))
-    assert heatmaps.fit_boxes(points)[0] == pytest.approx([2, 3, 7, 9])
+    points = box_points(joints, np.array([[True, True, True, False]]), (16, 16))
+    assert decoding.fit_boxes(points)[0] == pytest.approx([2, 3, 7, 9])

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from wasp_pose.errors import UserError
-from wasp_pose.hardware import compute_dtype, require_kernels
+from wasp_pose.core.errors import UserError
+from wasp_pose.networks.hardware import compute_dtype, require_kernels
 
 PYPI_BUILD = ["sm_75", "sm_80", "sm_86", "sm_90a", "sm_100", "sm_120", "compute_120"]
 

@@ -3,10 +3,10 @@
 import pytest
 
 from support import REPOSITORY, exports, run
-from wasp_pose.config.data import LabelSettings
-from wasp_pose.config.recipe import read_recipe
-from wasp_pose.errors import UserError
-from wasp_pose.workflows.project import create_project
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.settings.data import LabelSettings
+from wasp_pose.core.settings.recipe import read_recipe
+from wasp_pose.pipeline.project import create_project
 
 
 def init(folder, data=None, recipe=None, start=None):

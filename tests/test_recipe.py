@@ -1,10 +1,9 @@
 import pytest
 
 from support import REPOSITORY
-from wasp_pose.config.recipe import read_recipe, read_run
-from wasp_pose.config.run import ModelSettings
-from wasp_pose.errors import UserError
-from wasp_pose.fingerprints import ENTRY_POINTS, stage_sources
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.settings.recipe import read_recipe, read_run
+from wasp_pose.core.settings.run import ModelSettings
 
 RECIPES = [REPOSITORY / "params.yaml", *sorted(REPOSITORY.glob("pipelines/*/params.yaml"))]
 
@@ -65,22 +64,3 @@ def test_mistakes_are_named(tmp_path, text, message):
 @pytest.mark.parametrize(("size", "sigma"), [((384, 288), 3), ((256, 192), 2), ((128, 96), 1)])
 def test_sigma_follows_the_heatmap(size, sigma):
     assert ModelSettings(name="omnipose-w48", input_size=size).target_sigma == sigma
-
-
-@pytest.mark.parametrize(
-    ("module", "stages"),
-    [
-        ("data.synthetic.render", {"generate"}),
-        ("data.readers.mpii", {"prepare"}),
-        ("config.architectures", {"train", "evaluate"}),
-        ("training.losses", {"train"}),
-        ("heatmaps", {"train", "evaluate"}),
-        ("evaluation.submission", {"evaluate"}),
-        ("geometry", {"generate", "prepare", "train", "evaluate"}),
-        ("registry.versions", set()),
-        ("cli.train", set()),
-    ],
-)
-def test_code_belongs_to_the_stages_that_import_it(module, stages):
-    core = set(ENTRY_POINTS) - {"tune"}
-    assert {stage for stage in core if module in stage_sources(stage)} == stages

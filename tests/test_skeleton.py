@@ -1,6 +1,6 @@
 import pytest
 
-from wasp_pose.skeleton import HUMAN36M, LSP, MPII, PENN_ACTION, Skeleton, parse_joint
+from wasp_pose.core.skeleton import HUMAN36M, LSP, MPII, PENN_ACTION, Skeleton, parse_joint
 
 
 @pytest.mark.parametrize(

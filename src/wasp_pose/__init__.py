@@ -1,25 +1,54 @@
-"""Train and run the waterfall pose models UniPose+ and OmniPose."""
+"""Train and run the waterfall pose models UniPose+ and OmniPose.
+
+Each `wasp-pose` command is a function here, with the same names for its options.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from wasp_pose.api import load
-    from wasp_pose.errors import UserError
-    from wasp_pose.inference.drawing_3d import draw
-    from wasp_pose.poses import Poses
-    from wasp_pose.skeleton import Skeleton
-    from wasp_pose.workflows.predict import predict
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.extras import import_extra
 
-__all__ = ["Poses", "Skeleton", "UserError", "draw", "load", "predict"]
-_HOMES = {
-    "Poses": "poses", "Skeleton": "skeleton", "UserError": "errors",
-    "draw": "inference.drawing_3d", "load": "api", "predict": "workflows.predict",
-}  # fmt: skip
+if TYPE_CHECKING:
+    from wasp_pose.api.export import export
+    from wasp_pose.api.load import load
+    from wasp_pose.api.predict import predict
+    from wasp_pose.core.poses import Poses
+    from wasp_pose.core.skeleton import Skeleton
+    from wasp_pose.media.drawing_3d import draw
+
+__all__ = ["Poses", "Skeleton", "UserError", "draw", "export", "load", "predict"]
+
+# Each name is imported on first use, so that the command starts quickly and needs no extra.
+_BASE = {
+    "Poses": "core.poses",
+    "Skeleton": "core.skeleton",
+    "draw": "media.drawing_3d",
+    "load": "api.load",
+    "predict": "api.predict",
+}
+_WITH_EXTRA = {  # the module, and the extra that its imports need
+    "check": ("api.check", "train"),
+    "evaluate": ("api.evaluate", "train"),
+    "export": ("api.export", "export"),
+    "init": ("api.init", "train"),
+    "job": ("api.submit", "train"),
+    "models": ("api.models", "train"),
+    "prepare": ("api.prepare", "train"),
+    "promote": ("api.registry", "train"),
+    "register": ("api.registry", "train"),
+    "rollback": ("api.registry", "train"),
+    "stage": ("api.stage", "train"),
+    "submit": ("api.submit", "train"),
+    "train": ("api.train", "train"),
+    "tune": ("api.tune", "train"),
+}
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, so that the command starts without PyTorch."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'wasp_pose' has no attribute '{name}'")
-    return getattr(import_module(f"wasp_pose.{_HOMES[name]}"), name)
+    if name in _BASE:
+        return getattr(import_module(f"wasp_pose.{_BASE[name]}"), name)
+    if name in _WITH_EXTRA:
+        module, extra = _WITH_EXTRA[name]
+        return getattr(import_extra(f"wasp_pose.{module}", extra), name)
+    raise AttributeError(f"module 'wasp_pose' has no attribute '{name}'")

@@ -6,18 +6,18 @@ import pytest
 from PIL import Image
 
 from support import layouts, write_json
-from wasp_pose.config.data import PrepareSettings, SyntheticSettings
-from wasp_pose.config.run import AugmentSettings
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.geometry import warp
+from wasp_pose.core.settings.data import PrepareSettings, SyntheticSettings
+from wasp_pose.core.settings.run import AugmentSettings
 from wasp_pose.data import shards
 from wasp_pose.data.augment import Draws, augmented_transforms, context_needed
-from wasp_pose.data.images import read_image
 from wasp_pose.data.prepare import prepare
-from wasp_pose.data.read import read_dataset
 from wasp_pose.data.shards import Prepared
 from wasp_pose.data.synthetic.body import LIMITS, Body, random_angles
 from wasp_pose.data.synthetic.generate import generate
-from wasp_pose.errors import UserError
-from wasp_pose.geometry import warp
+from wasp_pose.formats.read import read_dataset
+from wasp_pose.media.images import read_image
 
 
 @pytest.mark.parametrize("size", [(64, 64), (64, 48), (48, 64)])
@@ -32,7 +32,7 @@ def test_patches_hold_all_that_augmentation_shows(tmp_path, size):
     data = read_dataset(tmp_path / "data")
     boxes = np.hstack([rng.uniform(600, 700, (12, 2)), rng.uniform(60, 200, (12, 2))])
     keypoints = boxes[:, None, :2] + rng.random((12, 14, 2)) * boxes[:, None, 2:]
-    data = replace(data, people=replace(data.people, boxes=boxes))
+    data = replace(data, instances=replace(data.instances, boxes=boxes))
     augment = AugmentSettings(scale=0.35, rotation=45, shift=0.1, half_body=0.5)
     context = context_needed(augment, size)
     prepare(data, tmp_path / "out", PrepareSettings(resolution=96, context=context))
@@ -42,7 +42,7 @@ def test_patches_hold_all_that_augmentation_shows(tmp_path, size):
     for _ in range(10):
         transforms = augmented_transforms(
             Draws.sample(augment, 12, rng, True), boxes, np.full((12, 2), 1500), keypoints,
-            data.people.labelled, data.skeleton, size, context,
+            data.instances.labelled, data.skeleton, size, context,
         )  # fmt: skip
         for row, transform in enumerate(transforms):
             crop = prepared.crop(row, transform, size).astype(int)
@@ -55,7 +55,9 @@ def test_preparing_repeats_exactly_and_keeps_the_labels(synthetic, prepared, tmp
     again = pickle.loads(pickle.dumps(Prepared(tmp_path / "again")))
     assert again.fingerprint == prepared("figures3d").fingerprint
     assert again.annotations.labels_digest == original.labels_digest
-    np.testing.assert_array_equal(again.annotations.people.joints_3d, original.people.joints_3d)
+    np.testing.assert_array_equal(
+        again.annotations.instances.joints_3d, original.instances.joints_3d
+    )
 
 
 def test_several_shards_read_as_one(synthetic, prepared, tmp_path, monkeypatch):
@@ -65,7 +67,7 @@ def test_several_shards_read_as_one(synthetic, prepared, tmp_path, monkeypatch):
     prepare(read_dataset(synthetic()), tmp_path / "out", PrepareSettings())
     assert len(list((tmp_path / "out").glob("*.arrow"))) > 2
     split = Prepared(tmp_path / "out")
-    for row in range(len(whole.annotations.people)):
+    for row in range(len(whole.annotations.instances)):
         np.testing.assert_array_equal(*(p.crop(row, np.eye(3), (64, 64)) for p in (split, whole)))
 
 
@@ -126,7 +128,7 @@ def test_synthetic_bodies_are_rigid_limited_and_handed():
 
 
 def test_synthetic_3d_joints_project_onto_their_keypoints(synthetic):
-    people = read_dataset(synthetic("figures3d")).people
-    rays = people.joints_3d[..., :2] / people.joints_3d[..., 2:]
-    projected = rays * people.cameras[:, None, :2] + people.cameras[:, None, 2:]
-    np.testing.assert_allclose(projected, people.keypoints, atol=1e-3)
+    instances = read_dataset(synthetic("figures3d")).instances
+    rays = instances.joints_3d[..., :2] / instances.joints_3d[..., 2:]
+    projected = rays * instances.cameras[:, None, :2] + instances.cameras[:, None, 2:]
+    np.testing.assert_allclose(projected, instances.keypoints, atol=1e-3)

@@ -9,8 +9,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from support import layouts
-from wasp_pose.data.read import read_dataset
-from wasp_pose.errors import UserError
+from wasp_pose.core.errors import UserError
+from wasp_pose.formats.read import read_dataset
 
 
 @pytest.fixture
@@ -72,7 +72,10 @@ def test_a_url_is_downloaded_once(tmp_path, web):
     layouts.lspet(tmp_path / "lspet")
     shutil.make_archive(tmp_path / "lspet", "zip", tmp_path / "lspet")
     address, downloads = web
-    assert [len(read_dataset(f"http://{address}/lspet.zip").people) for _ in range(2)] == [12, 12]
+    assert [len(read_dataset(f"http://{address}/lspet.zip").instances) for _ in range(2)] == [
+        12,
+        12,
+    ]
     assert downloads == ["/lspet.zip"]
 
 

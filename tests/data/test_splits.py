@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from support import labelled
+from wasp_pose.core.skeleton import LSP
 from wasp_pose.data.splits import complete_splits
-from wasp_pose.skeleton import LSP
 
 
 def dataset(splits, group_size=1):

@@ -1,6 +1,13 @@
 import pytest
 
 from support.servers import S3, RayCluster
+from wasp_pose.core.parallel import SHARE_VARIABLE
+
+
+@pytest.fixture
+def two_cores(monkeypatch):
+    """For a private Ray with room for two workers. Other tests keep to one core."""
+    monkeypatch.setenv(SHARE_VARIABLE, "2")
 
 
 @pytest.fixture(scope="module")

@@ -11,10 +11,10 @@ import pytest
 from support import REPOSITORY, TINY, layouts, run, wasp
 from support.projects import project, small_recipe
 from support.servers import Background, wait_for
-from wasp_pose.config.reading import write_yaml
-from wasp_pose.data.images import read_image
+from wasp_pose.core.files import file_digest
+from wasp_pose.core.settings.reading import write_yaml
 from wasp_pose.data.shards import Prepared
-from wasp_pose.files import file_digest
+from wasp_pose.media.images import read_image
 
 pytestmark = pytest.mark.slow
 

@@ -29,6 +29,7 @@ def listening_addresses(process):
     return addresses
 
 
+@pytest.mark.usefixtures("two_cores")
 def test_train_register_and_load(synthetic, tmp_path):
     """With two workers, whose every listening socket must be on loopback."""
     run("git", "init", "--quiet")
@@ -195,6 +196,7 @@ def test_a_search_prunes_repeats_and_resumes(prepared, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("two_cores")
 def test_trials_can_have_all_the_cpus_as_workers_and_can_diverge(prepared, tmp_path):
     search = "tune={trials: 2, epochs: 1, concurrent: 2, space: {train.lr: [1.0e+20]}}"
     wasp("tune", prepared().folder, *TINY, search, "cluster.workers=2", "--out", "search")

@@ -11,8 +11,8 @@ import pytest
 
 from support import REPOSITORY, code_blocks, exports, hub_model, layouts, run, write_json
 from support.projects import GIT
-from wasp_pose.data.images import read_image
-from wasp_pose.data.read import read_dataset
+from wasp_pose.formats.read import read_dataset
+from wasp_pose.media.images import read_image
 
 pytestmark = pytest.mark.slow
 

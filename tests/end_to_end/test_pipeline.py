@@ -10,9 +10,9 @@ from mlflow import MlflowClient
 
 from support import REPOSITORY, code_blocks, layouts, run, write_json
 from support.projects import SMALL, commit, override, project, repro, small_recipe
-from wasp_pose import bones
-from wasp_pose.config.recipe import read_recipe
-from wasp_pose.data.read import read_dataset
+from wasp_pose.core import bones
+from wasp_pose.core.settings.recipe import read_recipe
+from wasp_pose.formats.read import read_dataset
 
 RECIPES = sorted(path.parent.name for path in REPOSITORY.glob("pipelines/*/params.yaml"))
 WRITERS = {
@@ -174,7 +174,8 @@ def test_every_model_of_the_default_recipe_learns(tmp_path):
 
     data = read_dataset(folder / "outputs/data/figures3d")
     poses = {
-        s: bones.from_root(data.people.joints_3d[data.rows(s)], data.skeleton) for s in data.splits
+        s: bones.from_root(data.instances.joints_3d[data.rows(s)], data.skeleton)
+        for s in data.splits
     }
     mean_pose_error = np.linalg.norm(poses["test"] - poses["train"].mean(axis=0), axis=-1).mean()
     command = (

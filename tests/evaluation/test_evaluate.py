@@ -6,15 +6,15 @@ from scipy.io import loadmat
 
 import wasp_pose
 from support import layouts, tiny_settings, write_json
-from wasp_pose.config.data import PrepareSettings
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.settings.data import PrepareSettings
 from wasp_pose.data.prepare import prepare
-from wasp_pose.data.read import read_dataset
 from wasp_pose.data.shards import Prepared
-from wasp_pose.errors import UserError
 from wasp_pose.evaluation.evaluate import evaluate_model
 from wasp_pose.evaluation.predictions_file import read_predictions
 from wasp_pose.evaluation.score import score
-from wasp_pose.models.saved import save_model
+from wasp_pose.formats.read import read_dataset
+from wasp_pose.tasks.build import save_model
 from wasp_pose.training.job import plan_job
 
 

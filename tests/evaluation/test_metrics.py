@@ -9,15 +9,15 @@ from scipy.io import loadmat
 from scipy.spatial.transform import Rotation
 
 from support import labelled, layouts, poses_at, real_data, write_json
-from wasp_pose import bones
-from wasp_pose.data.read import read_dataset
-from wasp_pose.errors import UserError
+from wasp_pose.core import bones
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.skeleton import HUMAN36M, LSP, PENN_ACTION
 from wasp_pose.evaluation.mpjpe import procrustes
 from wasp_pose.evaluation.oks import suppress_duplicates
 from wasp_pose.evaluation.predictions_file import read_predictions
 from wasp_pose.evaluation.result import Predictions
 from wasp_pose.evaluation.score import score
-from wasp_pose.skeleton import HUMAN36M, LSP, PENN_ACTION
+from wasp_pose.formats.read import read_dataset
 
 
 def score_file(data, records, tmp_path):
@@ -69,7 +69,7 @@ def test_pckh_reproduces_a_published_result(tmp_path):
     )
     with h5py.File(root / "valid.h5") as file:
         names = [name.decode() for name in file["imgname"]]
-    people = zip(
+    instances = zip(
         names, truth["pos_gt_src"].transpose(2, 0, 1), 1 - truth["jnt_missing"].T, strict=True
     )
     labels = [
@@ -80,7 +80,7 @@ def test_pckh_reproduces_a_published_result(tmp_path):
             "center": [1, 1],
             "scale": 1,
         }
-        for name, joints, seen in people
+        for name, joints, seen in instances
     ]
     write_json(tmp_path / "annot" / "valid.json", labels)
     (tmp_path / "annot" / "gt_valid.mat").symlink_to(root / "gt_valid.mat")
@@ -151,13 +151,13 @@ def test_bad_prediction_files_are_refused(tmp_path, records, message):
 def test_mpjpe_by_hand(synthetic, tmp_path):
     """One of 17 joints is 34 mm off. Where the pelvis is does not matter."""
     data = read_dataset(synthetic("figures3d"))
-    people = data.people[data.rows("test")]
-    guesses = people.joints_3d + 500
+    instances = data.instances[data.rows("test")]
+    guesses = instances.joints_3d + 500
     guesses[:, 13, 2] += 34
-    ids = data.images.ids[people.images]
+    ids = data.images.ids[instances.images]
     records = [
         record(n, k, keypoints_3d=g.tolist())
-        for n, k, g in zip(ids, people.keypoints, guesses, strict=True)
+        for n, k, g in zip(ids, instances.keypoints, guesses, strict=True)
     ]
     result = score_file(data, json.loads(json.dumps(records)), tmp_path)
     assert result.metrics["mpjpe"] == pytest.approx(2, abs=1e-3)
@@ -167,12 +167,12 @@ def test_mpjpe_by_hand(synthetic, tmp_path):
 def test_back_projection_does_not_suffer_from_a_wrong_body_size(synthetic):
     data = read_dataset(synthetic("figures3d"))
     rows = data.rows("test")
-    people = data.people[rows]
-    depths = bones.pixel_depths(people.keypoints, people.joints_3d, HUMAN36M)
-    lifted = bones.lift(people.keypoints, depths, HUMAN36M, length_mm=6000)
+    instances = data.instances[rows]
+    depths = bones.pixel_depths(instances.keypoints, instances.joints_3d, HUMAN36M)
+    lifted = bones.lift(instances.keypoints, depths, HUMAN36M, length_mm=6000)
     assert bones.skeleton_lengths(lifted, HUMAN36M) == pytest.approx(6000)
-    poses = poses_at(HUMAN36M, people.keypoints, joints_3d=lifted)
-    metrics = score(data, "test", Predictions(poses, people.images, rows)).metrics
+    poses = poses_at(HUMAN36M, instances.keypoints, joints_3d=lifted)
+    metrics = score(data, "test", Predictions(poses, instances.images, rows)).metrics
     assert metrics["mpjpe_backprojected"] < 10 < 100 < metrics["mpjpe"]
 
 

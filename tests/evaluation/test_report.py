@@ -10,8 +10,8 @@ import pytest
 import wasp_pose
 from support import labelled, layouts, poses_at, real_data
 from support.servers import program
-from wasp_pose.config.recipe import Gate
-from wasp_pose.data.read import read_dataset
+from wasp_pose.core.settings.recipe import Gate
+from wasp_pose.core.skeleton import LSP, Skeleton
 from wasp_pose.evaluation.bootstrap import difference_interval, interval
 from wasp_pose.evaluation.evaluate import evaluate_model
 from wasp_pose.evaluation.gate import judge
@@ -19,7 +19,7 @@ from wasp_pose.evaluation.report.analysis import Analysis
 from wasp_pose.evaluation.report.page import score_and_report
 from wasp_pose.evaluation.result import Predictions, Result
 from wasp_pose.evaluation.score import score
-from wasp_pose.skeleton import LSP, Skeleton
+from wasp_pose.formats.read import read_dataset
 
 SPREAD = 100.0 * np.column_stack([np.arange(14) % 4, np.arange(14) // 4])  # a torso of 224
 
@@ -38,7 +38,7 @@ def noisy(data, pixels, seed=0):
         poses, keypoints=poses.keypoints + rng.normal(0, pixels, poses.keypoints.shape),
         scores=rng.random(len(rows)),
     )  # fmt: skip
-    return Predictions(poses, data.people.images[rows])
+    return Predictions(poses, data.instances.images[rows])
 
 
 def test_the_interval_is_the_binomial_one_when_people_are_wholly_right_or_wrong():

@@ -10,16 +10,16 @@ from mlflow import MlflowClient
 
 from support import wasp, write_json
 from support.projects import small_recipe
-from wasp_pose.config.data import LabelSettings
-from wasp_pose.config.recipe import Gate, Recipe
-from wasp_pose.errors import UserError
-from wasp_pose.files import file_digest
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.files import file_digest
+from wasp_pose.core.settings.data import LabelSettings
+from wasp_pose.core.settings.recipe import Gate, Recipe
+from wasp_pose.pipeline import stages
+from wasp_pose.pipeline.promote import rescore
 from wasp_pose.registry import history
 from wasp_pose.registry.history import History
 from wasp_pose.registry.promotion import promote, rollback
 from wasp_pose.registry.versions import register
-from wasp_pose.workflows import stages
-from wasp_pose.workflows.promote import rescore
 
 
 @pytest.fixture(scope="module")

@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
-from wasp_pose.config.recipe import assign
-from wasp_pose.config.run import RunSettings
-from wasp_pose.data.annotations import Annotations, Images, People
-from wasp_pose.poses import Poses
+from wasp_pose.core.poses import Poses
+from wasp_pose.core.settings.recipe import assign
+from wasp_pose.core.settings.run import RunSettings
+from wasp_pose.data.annotations import Annotations, Images, Instances
 
 REPOSITORY = Path(__file__).parents[2]
 TINY = [
@@ -85,5 +85,5 @@ def labelled(skeleton, metric, keypoints, visibility=2, images=None, split="test
     images = np.arange(len(keypoints)) if images is None else np.array(images)
     count = images.max() + 1
     table = Images.of(range(count), [f"{n}.jpg" for n in range(count)], [split] * count)
-    people = People.of(images, np.asarray(keypoints, float), visibility, **columns)
-    return Annotations("test", skeleton, metric, table, people)
+    instances = Instances.of(images, np.asarray(keypoints, float), visibility, **columns)
+    return Annotations("test", skeleton, metric, table, instances)

@@ -9,7 +9,7 @@ import yaml
 
 from support import write_json
 from support.layouts import write_picture
-from wasp_pose.data.images import upright_size
+from wasp_pose.media.images import upright_size
 
 MOUSE = ["snout", "LEar", "REar", "paw.L", "paw.R", "tail"]
 
@@ -40,8 +40,8 @@ def mice(folder, count=12, subjects=2):
 
 
 def from_dataset(data, rows):
-    people, images = data.people[rows], data.images[data.people.images[rows]]
-    triplets = np.dstack([people.keypoints, people.visibility]).astype(float)
+    instances, images = data.instances[rows], data.images[data.instances.images[rows]]
+    triplets = np.dstack([instances.keypoints, instances.visibility]).astype(float)
     return [
         Labelled(data.root / file, split, each[None])
         for file, split, each in zip(images.files, images.splits, triplets, strict=True)

@@ -8,8 +8,8 @@ from PIL import Image
 from scipy.io import savemat
 
 from support import write_json
+from wasp_pose.core.skeleton import HUMAN36M
 from wasp_pose.data.synthetic.body import Body, random_angles
-from wasp_pose.skeleton import HUMAN36M
 
 COCO_JOINTS = ["nose"] + [
     f"{side}_{part}"

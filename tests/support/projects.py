@@ -4,8 +4,8 @@ import re
 import shutil
 
 from support import REPOSITORY, run
-from wasp_pose.config.reading import write_yaml
-from wasp_pose.config.recipe import read_recipe
+from wasp_pose.core.settings.reading import write_yaml
+from wasp_pose.core.settings.recipe import read_recipe
 
 GIT = "git", "-c", "user.name=test", "-c", "user.email=test@example.com"
 SMALL = {

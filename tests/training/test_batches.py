@@ -4,14 +4,14 @@ import pytest
 import torch
 
 from support import layouts, tiny_settings
-from wasp_pose import bones
-from wasp_pose.config.data import PrepareSettings
-from wasp_pose.config.run import TrainSettings
+from wasp_pose.core import bones
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.settings.data import PrepareSettings
+from wasp_pose.core.settings.run import TrainSettings
+from wasp_pose.core.skeleton import HUMAN36M, LSP
 from wasp_pose.data.prepare import prepare
-from wasp_pose.data.read import read_dataset
 from wasp_pose.data.shards import Prepared
-from wasp_pose.errors import UserError
-from wasp_pose.skeleton import HUMAN36M, LSP
+from wasp_pose.formats.read import read_dataset
 from wasp_pose.training.batches import Batches, SampleOrder
 from wasp_pose.training.job import plan_job
 
@@ -25,8 +25,8 @@ def test_targets_lie_on_their_joints_and_swap_sides_in_a_mirror(tmp_path):
     """The left wrist is painted red and the right one green."""
     layouts.lspet(tmp_path / "data")
     data, wrists = read_dataset(tmp_path / "data"), LSP.find("left_wrist", "right_wrist")
-    data.people.keypoints[:, wrists] = [[22, 28], [40, 36]]
-    data.people.boxes[:] = [8, 8, 48, 48]
+    data.instances.keypoints[:, wrists] = [[22, 28], [40, 36]]
+    data.instances.boxes[:] = [8, 8, 48, 48]
     image = np.zeros((64, 80, 3), np.uint8)
     cv2.circle(image, (22, 28), 4, (0, 0, 255), -1)
     cv2.circle(image, (40, 36), 4, (0, 255, 0), -1)
@@ -39,7 +39,7 @@ def test_targets_lie_on_their_joints_and_swap_sides_in_a_mirror(tmp_path):
         batch = batches_for(
             [Prepared(tmp_path / "out")], augment__mirror=mirror, model__input_size=[64, 64]
         )[0]
-        for crop, points in zip(batch.crops[0].numpy(), batch.points[0].numpy(), strict=True):
+        for crop, points in zip(batch.crops[0].numpy(), batch.targets[0][0].numpy(), strict=True):
             for joint, colour in zip(wrists, colours, strict=True):
                 centroid = np.argwhere(crop[..., colour] > 128).mean(axis=0)[::-1]
                 assert points[joint] == pytest.approx(centroid * 15 / 63, abs=0.12)
@@ -65,8 +65,9 @@ def test_batches_mix_3d_and_2d_samples_as_asked(prepared):
     batch = batches_for(
         [prepared("figures3d"), prepared()], model__name="unipose3d-resnet18", train__mix=[3, 1]
     )[0]
-    assert batch.joints[0, :, 1, 2].isfinite().tolist() == [True] * 6 + [False] * 2
-    assert batch.labelled[0, -1, :17].tolist() == [LSP.has(name) for name in HUMAN36M.joints]
+    _, labelled, joints = batch.targets
+    assert joints[0, :, 1, 2].isfinite().tolist() == [True] * 6 + [False] * 2
+    assert labelled[0, -1, :17].tolist() == [LSP.has(name) for name in HUMAN36M.joints]
 
 
 def test_depth_targets_lift_back_to_the_true_skeleton(prepared):
@@ -74,8 +75,8 @@ def test_depth_targets_lift_back_to_the_true_skeleton(prepared):
     batches = batches_for(
         [data], model__name="unipose3d-resnet18", augment__mirror=0, augment__rotation=0
     )
-    truth = data.annotations.people.joints_3d[batches.clips[batches.order.samples(0), 0]]
-    for joints, person in zip(batches[0].joints[0].numpy(), truth[:, None], strict=True):
+    truth = data.annotations.instances.joints_3d[batches.clips[batches.order.samples(0), 0]]
+    for joints, person in zip(batches[0].targets[2][0].numpy(), truth[:, None], strict=True):
         length = bones.skeleton_lengths(person, HUMAN36M)[0]
         lifted = bones.lift(joints[None, :, :2], joints[None, :, 2], HUMAN36M, length)
         errors = np.linalg.norm(lifted - bones.from_root(person, HUMAN36M), axis=-1)
@@ -84,7 +85,7 @@ def test_depth_targets_lift_back_to_the_true_skeleton(prepared):
 
 def test_clips_are_consecutive_frames_of_one_track(prepared):
     batches = batches_for([prepared("clips")], model__name="unipose-lstm-resnet18")
-    tracks = prepared("clips").annotations.people.tracks[batches.clips]
+    tracks = prepared("clips").annotations.instances.tracks[batches.clips]
     assert (np.diff(batches.clips) == 1).all()
     assert (tracks == tracks[:, :1]).all()
     assert batches[0].crops.shape == (5, 8, 32, 32, 3)

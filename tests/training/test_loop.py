@@ -6,15 +6,16 @@ import pytest
 import torch
 
 from support import tiny_settings
-from wasp_pose.config.cluster import ClusterSettings
-from wasp_pose.config.run import TrainSettings
-from wasp_pose.errors import UserError
-from wasp_pose.models.saved import load_network, save_model
-from wasp_pose.skeleton import HUMAN36M
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.settings.cluster import ClusterSettings
+from wasp_pose.core.settings.run import TrainSettings
+from wasp_pose.core.skeleton import HUMAN36M
+from wasp_pose.tasks.build import load_network, save_model
+from wasp_pose.tasks.crop import heatmap_loss
+from wasp_pose.tasks.depth import geometric_loss
 from wasp_pose.training.checkpoint import Checkpoint
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.loop import Trainer
-from wasp_pose.training.losses import geometric_loss, heatmap_loss
 from wasp_pose.training.optimisers import Muon
 from wasp_pose.training.schedule import learning_rate
 from wasp_pose.training.worker import Worker
@@ -52,7 +53,7 @@ def test_every_family_lowers_its_loss(prepared, name, kind, device, precision):
         train__epochs=12, train__warmup_steps=5, train__validate_every=12,
         train__precision=precision,
     )  # fmt: skip
-    history = trainer.run().standing.history
+    history = trainer.run().state.history
     assert history[-1]["loss"] < 0.9 * history[0]["loss"]
 
 
@@ -65,14 +66,14 @@ def test_resuming_from_any_step_gives_the_same_bits(prepared, tmp_path, precisio
     worker = replace(
         CPU,
         cluster=ClusterSettings(checkpoint_minutes=1e-9),
-        keep=lambda checkpoint: checkpoint.save(tmp_path / str(checkpoint.standing.step)),
+        keep=lambda checkpoint: checkpoint.save(tmp_path / str(checkpoint.state.step)),
     )
     whole = trainer_for([prepared()], worker, **changes).run()
     for step in (1, 2, 3):
         resumed = trainer_for(
             [prepared()], resume=Checkpoint.load(tmp_path / str(step)), **changes
         ).run()
-        assert resumed.standing == whole.standing
+        assert resumed.state == whole.state
         torch.testing.assert_close(resumed.weights, whole.weights, rtol=0, atol=0)
         torch.testing.assert_close(resumed.chosen_weights, whole.chosen_weights, rtol=0, atol=0)
 
@@ -109,10 +110,10 @@ def test_the_best_validation_epoch_is_kept(prepared):
     epochs = []
     worker = replace(CPU, keep=lambda c: epochs.append(c.weights["head.readout.weight"].clone()))
     checkpoint = trainer_for([prepared()], worker, train__epochs=6, train__lr=0.03).run()
-    scores = [row["val_pck"] for row in checkpoint.standing.history]
+    scores = [row["val_pck"] for row in checkpoint.state.history]
     best = max(range(6), key=lambda epoch: (round(scores[epoch], 4), epoch))
     assert torch.equal(checkpoint.chosen_weights["head.readout.weight"], epochs[best])
-    assert checkpoint.standing.best["instances"] == 21
+    assert checkpoint.state.best["instances"] == 21
 
 
 @pytest.mark.parametrize("batch_size", [1, 23, 40])
@@ -120,7 +121,7 @@ def test_any_batch_size_trains(prepared, batch_size):
     trainer = trainer_for(
         [prepared()], train__batch_size=batch_size, train__epochs=1, model__input_size=[64, 64]
     )
-    assert trainer.run().standing.step == -(-24 // batch_size)
+    assert trainer.run().state.step == -(-24 // batch_size)
 
 
 def test_divergence_stops_with_its_step_and_keeps_nothing_bad(prepared):
@@ -186,7 +187,7 @@ def test_the_geometric_loss_acts_on_2d_samples_alone(prepared):
             [prepared(kind) for kind in kinds], model__name="unipose3d-resnet18",
             train__geometric_weight=weight, train__epochs=1, train__batch_size=48,
         )  # fmt: skip
-        return trainer.run().standing.history[0]["loss"]
+        return trainer.run().state.history[0]["loss"]
 
     assert first_loss(1, "figures3d") == first_loss(0, "figures3d")
     assert first_loss(1, "figures3d", "figures") > first_loss(0, "figures3d", "figures")

@@ -4,13 +4,13 @@ import pytest
 
 import wasp_pose
 from support import real_data
-from wasp_pose.config.data import PrepareSettings
-from wasp_pose.config.run import RunSettings
+from wasp_pose.core.settings.data import PrepareSettings
+from wasp_pose.core.settings.run import RunSettings
 from wasp_pose.data.prepare import prepare
-from wasp_pose.data.read import read_dataset
 from wasp_pose.data.shards import Prepared
 from wasp_pose.evaluation.evaluate import evaluate_model
-from wasp_pose.models.saved import save_model
+from wasp_pose.formats.read import read_dataset
+from wasp_pose.tasks.build import save_model
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.loop import Trainer
 

@@ -1,8 +1,8 @@
 import pytest
 
 from support import tiny_settings
-from wasp_pose.config.tune import TuneSettings
-from wasp_pose.errors import UserError
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.settings.tune import TuneSettings
 from wasp_pose.training.search import Trial, best_trial, checkpoints_of, first_choices
 
 

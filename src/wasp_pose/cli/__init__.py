@@ -19,8 +19,8 @@ from wasp_pose.cli import (
     train,
     tune,
 )
-from wasp_pose.errors import UserError
-from wasp_pose.garbage import collect_seldom
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.garbage import collect_seldom
 
 app = typer.Typer(
     help="Train, evaluate, register and run the pose models UniPose+ and OmniPose.",

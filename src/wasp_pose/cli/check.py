@@ -16,10 +16,10 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Tell what a data set holds, and what is wrong with it."""
-    from wasp_pose.config.data import LabelSettings
-    from wasp_pose.console import tell
-    from wasp_pose.data.read import read_dataset
-    from wasp_pose.workflows.check import findings, print_findings, save_sheet, surveyed
+    from wasp_pose.core.console import tell
+    from wasp_pose.core.settings.data import LabelSettings
+    from wasp_pose.formats.read import read_dataset
+    from wasp_pose.pipeline.check import findings, print_findings, save_sheet, surveyed
 
     survey = surveyed(read_dataset(data, LabelSettings(category=category, skeleton=skeleton)))
     (print_json if as_json else print_findings)(findings(survey))

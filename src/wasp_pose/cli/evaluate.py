@@ -12,7 +12,7 @@ from wasp_pose.cli.options import (
     SkeletonFile,
     print_json,
 )
-from wasp_pose.errors import UserError
+from wasp_pose.core.errors import UserError
 
 
 def evaluate(
@@ -34,10 +34,10 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a model, or a file of predictions, by the data set's own metric."""
-    from wasp_pose.api import load
-    from wasp_pose.config.data import LabelSettings
-    from wasp_pose.console import print_table, tell
-    from wasp_pose.data.read import read_dataset
+    from wasp_pose.api.load import load
+    from wasp_pose.core.console import print_table, tell
+    from wasp_pose.core.settings.data import LabelSettings
+    from wasp_pose.formats.read import read_dataset
 
     if (model is None) == (predictions is None) or (predictions and (boxes or out)):
         raise UserError("Give either --model, perhaps with --boxes and --out, or --predictions.")

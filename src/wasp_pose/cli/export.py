@@ -23,11 +23,11 @@ def export(
     skeleton: SkeletonFile = None,
 ) -> None:
     """Export a model, and check it against PyTorch. The folder is a MODEL like any other."""
-    from wasp_pose.api import model_folder
-    from wasp_pose.config.data import LabelSettings
-    from wasp_pose.console import tell
-    from wasp_pose.data.read import read_dataset
-    from wasp_pose.workflows.export import export
+    from wasp_pose.api.export import export
+    from wasp_pose.core.console import tell
+    from wasp_pose.core.settings.data import LabelSettings
+    from wasp_pose.formats.read import read_dataset
+    from wasp_pose.pipeline.model_names import model_folder
 
     chosen = format or (Format.openvino if int8 else Format.onnx)
     data = read_dataset(int8, LabelSettings(category=category, skeleton=skeleton)) if int8 else None

@@ -19,7 +19,7 @@ def init(
     skeleton: SkeletonFile = None,
 ) -> None:
     """Write a git and DVC project that is ready for `dvc repro`. Nothing is overwritten."""
-    from wasp_pose.config.data import LabelSettings
-    from wasp_pose.workflows.project import create_project
+    from wasp_pose.core.settings.data import LabelSettings
+    from wasp_pose.pipeline.project import create_project
 
     create_project(folder, data, recipe, init, LabelSettings(category=category, skeleton=skeleton))

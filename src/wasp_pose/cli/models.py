@@ -3,10 +3,10 @@ from wasp_pose.cli.options import AsJson, print_json
 
 def models(as_json: AsJson = False) -> None:
     """List the architectures, with their measured size and cost for 17 joints."""
-    from wasp_pose.config.architectures import ARCHITECTURES
-    from wasp_pose.config.run import ModelSettings
-    from wasp_pose.console import print_table, with_progress
-    from wasp_pose.models.size import measure
+    from wasp_pose.core.console import print_table, with_progress
+    from wasp_pose.core.settings.architectures import ARCHITECTURES
+    from wasp_pose.core.settings.run import ModelSettings
+    from wasp_pose.tasks.build import measure
 
     names = with_progress(ARCHITECTURES, "Measuring", len(ARCHITECTURES))
     sizes = [measure(ModelSettings.model_validate({"name": name})) for name in names]

@@ -28,7 +28,7 @@ def predict(
     ] = None,
 ) -> None:
     """Find poses. UniPose+ takes the whole image as the box, and OmniPose runs a detector."""
-    from wasp_pose.workflows.predict import predict
+    from wasp_pose.api.predict import predict
 
     predict(
         model, inputs, boxes=boxes, detector=detector, out=out, draw=draw, smooth=smooth,

@@ -14,9 +14,9 @@ def prepare(
     skeleton: SkeletonFile = None,
 ) -> None:
     """Cut a data set into shards of person crops, to train on many times."""
-    from wasp_pose.config.recipe import as_overrides, read_run
-    from wasp_pose.console import tell
-    from wasp_pose.workflows.datasets import prepare_on, read_and_tell
+    from wasp_pose.core.console import tell
+    from wasp_pose.core.settings.recipe import as_overrides, read_run
+    from wasp_pose.pipeline.datasets import prepare_on, read_and_tell
 
     flags = as_overrides(category=category, skeleton=skeleton)
     recipe, _ = read_run(None, None, flags + (overrides or []))

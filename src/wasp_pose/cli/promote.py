@@ -25,9 +25,9 @@ def promote(
     skeleton: SkeletonFile = None,
 ) -> None:
     """Make a version the champion, if it beats the champion on the same validation data."""
-    from wasp_pose.config.data import LabelSettings
+    from wasp_pose.core.settings.data import LabelSettings
+    from wasp_pose.pipeline.promote import rescore, show
     from wasp_pose.registry.promotion import promote
-    from wasp_pose.workflows.promote import rescore, show
 
     gate = {k: v for k, v in (("margin", margin), ("floor", floor)) if v is not None}
     number = None if version is None else str(version)

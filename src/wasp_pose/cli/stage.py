@@ -3,15 +3,15 @@ from typing import Annotated
 
 from typer import Argument
 
-from wasp_pose.errors import UserError, suggestion
+from wasp_pose.core.errors import UserError, suggestion
 
 
 def stage(
     name: Annotated[str, Argument(metavar="STAGE", help="As in dvc.yaml, such as train@lsp.")],
 ) -> None:
     """Run one stage of the recipe in this folder. `dvc repro` calls this."""
-    from wasp_pose.config.recipe import read_recipe
-    from wasp_pose.workflows.stages import stages_of
+    from wasp_pose.core.settings.recipe import read_recipe
+    from wasp_pose.pipeline.stages import stages_of
 
     recipe = read_recipe(Path("params.yaml"))
     recipe.require_complete()

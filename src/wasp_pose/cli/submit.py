@@ -16,9 +16,9 @@ def submit(
 ) -> None:
     """Run a command, or a whole recipe, as a job on a Ray cluster."""
     from wasp_pose.cluster.jobs import Jobs
-    from wasp_pose.console import tell
-    from wasp_pose.workflows.provenance import COMMIT_VARIABLE, git_commit
-    from wasp_pose.workflows.workspace import default_workspace, pack
+    from wasp_pose.core.console import tell
+    from wasp_pose.pipeline.provenance import COMMIT_VARIABLE, git_commit
+    from wasp_pose.pipeline.workspace import default_workspace, pack
 
     jobs, folder = Jobs(address), (workspace or default_workspace()).as_posix()
     wrapped = ["python", "-m", "wasp_pose", "job", "--workspace", folder, "--", *command]
@@ -37,6 +37,6 @@ def job(
     workspace: Annotated[Path, Option(metavar="DIR", help=WORKSPACE_HELP)] = Path("default"),
 ) -> None:
     """Inside a Ray job: run a command in a folder that outlives the job."""
-    from wasp_pose.workflows.workspace import run_in_workspace
+    from wasp_pose.pipeline.workspace import run_in_workspace
 
     raise Exit(run_in_workspace(command, workspace))

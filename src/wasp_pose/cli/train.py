@@ -25,14 +25,14 @@ def train(
     skeleton: SkeletonFile = None,
 ) -> None:
     """Train a model. After an interruption, the same command resumes."""
-    from wasp_pose.workflows.request import Request
+    from wasp_pose.pipeline.request import Request
 
     request = Request.parse(
         inputs, params, run, model=model, init=init, category=category, skeleton=skeleton
     )
 
-    from wasp_pose.config.tune import BEST_PARAMS
-    from wasp_pose.workflows.train import train
+    from wasp_pose.core.settings.tune import BEST_PARAMS
+    from wasp_pose.pipeline.train import train
 
     search = params.parent if params and params.name == BEST_PARAMS else None
     with request.datasets() as datasets:

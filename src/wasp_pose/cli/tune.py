@@ -25,18 +25,18 @@ def tune(
     skeleton: SkeletonFile = None,
 ) -> None:
     """Search dilation rates, sigma or any other settings, on validation data."""
-    from wasp_pose.config.reading import write_yaml
-    from wasp_pose.config.recipe import changed
-    from wasp_pose.config.tune import BEST_PARAMS, TuneSettings
-    from wasp_pose.console import print_table, tell
-    from wasp_pose.workflows.request import Request
+    from wasp_pose.core.console import print_table, tell
+    from wasp_pose.core.settings.reading import write_yaml
+    from wasp_pose.core.settings.recipe import changed
+    from wasp_pose.core.settings.tune import BEST_PARAMS, TuneSettings
+    from wasp_pose.pipeline.request import Request
 
     request = Request.parse(
         inputs, params, run, model=model, init=init, category=category, skeleton=skeleton
     )
 
+    from wasp_pose.pipeline.tune import tune
     from wasp_pose.training.search import best_trial, table_of
-    from wasp_pose.workflows.tune import tune
 
     settings, search = request.run.training(), request.run.tune or TuneSettings()
     with request.datasets(search) as datasets:

@@ -12,9 +12,9 @@ from pathlib import Path
 from aiohttp import ClientError
 
 from wasp_pose.cluster.start import ALWAYS, WORKERS
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.versions import PACKAGE
 from wasp_pose.data.sources import public_name
-from wasp_pose.errors import UserError
-from wasp_pose.fingerprints import PACKAGE
 
 BROKEN_CONNECTION = (OSError, RuntimeError, ClientError)
 

@@ -16,13 +16,14 @@ import torch
 
 from wasp_pose.cluster.resources import allocate
 from wasp_pose.cluster.start import cluster_address
-from wasp_pose.config.cluster import ClusterSettings
-from wasp_pose.errors import UserError
-from wasp_pose.inference.batch import Options, Outcome, predict_files
-from wasp_pose.inference.inputs import Input
-from wasp_pose.inference.predictor import PoseModel
-from wasp_pose.models.card import model_files
-from wasp_pose.parallel import SHARE_VARIABLE
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.parallel import SHARE_VARIABLE
+from wasp_pose.core.settings.cluster import ClusterSettings
+from wasp_pose.prediction.batch import Options, Outcome, predict_files
+from wasp_pose.prediction.inputs import Input
+from wasp_pose.prediction.loading import open_model
+from wasp_pose.runtime.card import model_files
+from wasp_pose.runtime.model import PoseModel
 
 SHARE_FILES = 256  # at most, in one task. A video is a task of its own.
 BLOCK_OUTCOMES = 1024
@@ -50,7 +51,7 @@ class _Predictor:
         with TemporaryDirectory() as folder:
             for name, contents in ray.get(self.files).items():
                 Path(folder, name).write_bytes(contents)
-            return PoseModel.open(Path(folder), detector=self.detector)
+            return open_model(Path(folder), detector=self.detector)
 
 
 def predict_on_ray(

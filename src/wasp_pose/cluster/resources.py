@@ -6,11 +6,11 @@ import ray
 import torch
 from ray.util import placement_group, remove_placement_group
 
-from wasp_pose.config.cluster import ClusterSettings
-from wasp_pose.config.run import TrainSettings
-from wasp_pose.console import tell
-from wasp_pose.errors import UserError
-from wasp_pose.hardware import best_device
+from wasp_pose.core.console import tell
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.settings.cluster import ClusterSettings
+from wasp_pose.core.settings.run import TrainSettings
+from wasp_pose.networks.hardware import best_device
 
 
 class Allocation(NamedTuple):

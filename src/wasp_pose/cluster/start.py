@@ -14,10 +14,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from wasp_pose.config.cluster import ClusterSettings
-from wasp_pose.errors import UserError
-from wasp_pose.fingerprints import PACKAGE
-from wasp_pose.parallel import core_count
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.parallel import core_count
+from wasp_pose.core.settings.cluster import ClusterSettings
+from wasp_pose.core.versions import PACKAGE
 
 ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -49,7 +49,7 @@ WORKERS = {
     "MALLOC_ARENA_MAX": "1",
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # transparent huge pages, where they are allowed
 }
-SET_UP = {"worker_process_setup_hook": "wasp_pose.garbage.collect_seldom"}
+SET_UP = {"worker_process_setup_hook": "wasp_pose.core.garbage.collect_seldom"}
 OBJECT_STORE_BYTES = 2 * 2**30  # it carries only the first weights
 
 

@@ -21,20 +21,20 @@ from torch import distributed
 from wasp_pose.cluster.backend import OneMachineTrainer
 from wasp_pose.cluster.resources import Allocation, allocate
 from wasp_pose.cluster.start import cluster_address
-from wasp_pose.cluster.storage import Storage
-from wasp_pose.config.cluster import ClusterSettings
-from wasp_pose.console import tell
+from wasp_pose.core.console import tell
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.settings.cluster import ClusterSettings
 from wasp_pose.data.shards import Prepared
-from wasp_pose.errors import UserError
 from wasp_pose.training.checkpoint import Checkpoint
 from wasp_pose.training.events import EpochEnded, Event
 from wasp_pose.training.job import Job
 from wasp_pose.training.loop import Trainer
+from wasp_pose.training.storage import Storage
 from wasp_pose.training.worker import Worker
 
 
 @dataclass(frozen=True)
-class Site:
+class RunLocation:
     """Where a run's workers find their data and keep their checkpoints."""
 
     cluster: ClusterSettings
@@ -44,7 +44,7 @@ class Site:
     @classmethod
     def set_up(
         cls, cluster: ClusterSettings, storage: Storage, datasets: Sequence[Prepared]
-    ) -> "Site":
+    ) -> "RunLocation":
         if not cluster_address(cluster):
             return cls(cluster, storage, tuple(each.folder.resolve() for each in datasets))
         if not cluster.storage and sum(n["Alive"] for n in ray.nodes()) > 1:
@@ -76,9 +76,9 @@ class Site:
 
 
 def train_on_ray(
-    job: Job, site: Site, report: Callable[[Event], None], last_epoch: int | None = None
+    job: Job, location: RunLocation, report: Callable[[Event], None], last_epoch: int | None = None
 ) -> None:
-    """Train to the end, or to `last_epoch`; the last checkpoint is then in the site's storage.
+    """Train to the end, or to `last_epoch`; the last checkpoint is then in the location's storage.
 
     The retries are ours and not Ray's, so that a user's mistake is not tried again, and so that
     each attempt fits the nodes that are left.
@@ -93,20 +93,22 @@ def train_on_ray(
 
     with _relayed(watch) as events:
         while True:
-            allocation = allocate(site.cluster, job.settings.train, can_grow=site.folders is None)
+            allocation = allocate(
+                location.cluster, job.settings.train, can_grow=location.folders is None
+            )
             try:
-                return _attempt(job_reference, site, allocation, events, last_epoch)
+                return _attempt(job_reference, location, allocation, events, last_epoch)
             except WorkerGroupError as failure:
                 causes = list(failure.worker_failures.values())
                 for cause in causes:
                     raise_if_mistake(getattr(cause, "_base_exc", cause))  # Ray wraps it
                 failures += 1
-                if failures > site.cluster.retries:
+                if failures > location.cluster.retries:
                     raise UserError(f"{failure}\nThe same command resumes the run.") from None
                 tell(f"A worker failed ({type(causes[0]).__name__}). Starting the workers again.")
             except TrainingFailedError as failure:  # they never started: Ray is busy, or shrank
                 starved_since = starved_since or time.monotonic()
-                if time.monotonic() - starved_since > 60 * site.cluster.wait_minutes:
+                if time.monotonic() - starved_since > 60 * location.cluster.wait_minutes:
                     raise UserError(f"{failure}\nThe same command resumes the run.") from None
                 tell(f"Waiting for Ray to free room for {allocation.workers} worker(s).")
 
@@ -124,13 +126,13 @@ def raise_if_mistake(error: BaseException) -> None:
 
 def _attempt(
     job: "ray.ObjectRef[Job]",
-    site: Site,
+    location: RunLocation,
     allocation: Allocation,
     events: Queue,
     last_epoch: int | None,
 ) -> None:
     with TemporaryDirectory(prefix="wasp-pose-") as scratch:
-        rendezvous = None if site.folders is None else Path(scratch, "rendezvous").as_uri()
+        rendezvous = None if location.folders is None else Path(scratch, "rendezvous").as_uri()
 
         def work() -> None:
             context = ray.train.get_context()
@@ -143,7 +145,7 @@ def _attempt(
             worker = Worker(
                 allocation.device(), allocation.cpus, rank, count, report=events.put_nowait
             )
-            site.train(ray.get(job), worker, last_epoch)
+            location.train(ray.get(job), worker, last_epoch)
 
         trainer = (OneMachineTrainer if rendezvous else TorchTrainer)(
             work,

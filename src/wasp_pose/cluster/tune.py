@@ -23,11 +23,11 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
 from wasp_pose.cluster.resources import Allocation, allocate
-from wasp_pose.cluster.train import Site, raise_if_mistake, train_on_ray
-from wasp_pose.config.run import RunSettings
-from wasp_pose.config.tune import Range, TuneSettings
-from wasp_pose.errors import UserError
-from wasp_pose.files import digest
+from wasp_pose.cluster.train import RunLocation, raise_if_mistake, train_on_ray
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.files import digest
+from wasp_pose.core.settings.run import RunSettings
+from wasp_pose.core.settings.tune import Range, TuneSettings
 from wasp_pose.training.job import Job
 from wasp_pose.training.loop import Diverged
 from wasp_pose.training.search import Choice, Trial, checkpoints_of, first_choices
@@ -42,13 +42,13 @@ class Search:
     key: str
     settings: RunSettings  # of a trial, before its choice
     tune: TuneSettings
-    site: Site
+    location: RunLocation
 
     def record_of(self, choice: Choice) -> str:
         return f"searches/{self.key}/{digest(choice)}.json"
 
     def trial(self, choice: Choice) -> Trial:
-        return Trial(**self.site.storage.read(self.record_of(choice), {"choice": choice}))
+        return Trial(**self.location.storage.read(self.record_of(choice), {"choice": choice}))
 
     def encode(self, choice: Choice) -> dict[str, Any]:
         """Optuna's categories must be plain values, so they are JSON text."""
@@ -67,21 +67,21 @@ def search_on_ray(
     search: Search, plan: Callable[[Choice], Job], finished: Callable[[Trial], None]
 ) -> list[Trial]:
     """`plan` makes a choice's job here on the driver, which has the data and the first weights."""
-    site, tune = search.site, search.tune
+    location, tune = search.location, search.tune
     allocation = allocate(
-        site.cluster, search.settings.train, site.folders is None, tune.concurrent
+        location.cluster, search.settings.train, location.folders is None, tune.concurrent
     )
-    cluster = site.cluster.model_copy(
+    cluster = location.cluster.model_copy(
         update={"workers": allocation.workers, "cpus_per_worker": allocation.cpus}
     )
-    search = replace(search, site=replace(site, cluster=cluster))
+    search = replace(search, location=replace(location, cluster=cluster))
 
     first, started_name = (
         first_choices(search.settings, tune),
         f"searches/{search.key}/started.json",
     )
     # One trial at a time, the seeded sampler repeats itself. In parallel it must be reminded.
-    earlier = site.storage.read(started_name, []) if allocation.runs > 1 else []
+    earlier = location.storage.read(started_name, []) if allocation.runs > 1 else []
     started: list[Choice] = []
     watch = _Watch(search, finished)
 
@@ -97,7 +97,7 @@ def search_on_ray(
                 self.on_trial_complete(trial_id, error=True)
                 return None
             started.append(choice)
-            site.storage.write(started_name, max(started, earlier, key=len))
+            location.storage.write(started_name, max(started, earlier, key=len))
             job = plan(choice)
             watch.running[trial_id], watch.job_keys[trial_id] = choice, job.key
             return config | {"job": ray.put(job)}
@@ -142,7 +142,7 @@ def search_on_ray(
             ),
             run_config=ray_tune.RunConfig(
                 uuid.uuid4().hex, scratch, verbose=0, callbacks=[watch], stop=_WhenStuck(watch),
-                failure_config=ray_tune.FailureConfig(site.cluster.retries),
+                failure_config=ray_tune.FailureConfig(location.cluster.retries),
             ),
         ).fit()  # fmt: skip
         errors = results.errors
@@ -169,7 +169,7 @@ class _Watch(ray_tune.Callback):
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
         if any(trial.status == "RUNNING" for trial in trials):
             self.busy_at = time.monotonic()
-        elif time.monotonic() - self.busy_at > 60 * self.search.site.cluster.wait_minutes:
+        elif time.monotonic() - self.busy_at > 60 * self.search.location.cluster.wait_minutes:
             self.problem = "Ray has had no room for a trial for cluster.wait_minutes."
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
@@ -178,7 +178,7 @@ class _Watch(ray_tune.Callback):
         try:
             if not self.problem:
                 self.finished(self.search.trial(choice))
-                self.search.site.storage.remove(f"runs/{self.job_keys[trial.trial_id]}")
+                self.search.location.storage.remove(f"runs/{self.job_keys[trial.trial_id]}")
         except UserError as error:  # raised here, Tune would take it for the trial's own failure
             self.problem = str(error)
 
@@ -201,18 +201,18 @@ def _distribution(values: list[Any] | Range, always: list[Any]) -> BaseDistribut
 
 
 def _run_trial(search: Search, allocation: Allocation, choice: Choice, job: Job) -> None:
-    site, trial = search.site, search.trial(choice)
+    location, trial = search.location, search.trial(choice)
     for epoch in checkpoints_of(search.tune):
         if len(trial.history) < epoch and not trial.diverged:
             try:
                 if allocation.workers == 1:
-                    site.train(job, Worker(allocation.device(), allocation.cpus), epoch)
+                    location.train(job, Worker(allocation.device(), allocation.cpus), epoch)
                 else:
-                    train_on_ray(job, site, lambda _: None, epoch)
-                trial.history = site.last_checkpoint(job).standing.history
+                    train_on_ray(job, location, lambda _: None, epoch)
+                trial.history = location.last_checkpoint(job).state.history
             except Diverged:
                 trial.diverged = True
-            site.storage.write(search.record_of(choice), asdict(trial))
+            location.storage.write(search.record_of(choice), asdict(trial))
         if len(trial.history) < epoch:
             ray_tune.report({"epoch": epoch, "merit": DIVERGED_MERIT})
             return

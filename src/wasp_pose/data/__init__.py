@@ -1,0 +1,1 @@
+"""Annotations, splits, prepared shards, augmentation and synthetic data."""

@@ -12,14 +12,14 @@ import numpy as np
 from pydantic import TypeAdapter
 from safetensors.numpy import load_file, save
 
-from wasp_pose.errors import UserError, suggestion
-from wasp_pose.files import read_json, read_versioned, write_json
-from wasp_pose.geometry import enclosing_boxes, whole_image_boxes
-from wasp_pose.poses import Columns, Poses
-from wasp_pose.skeleton import Skeleton
+from wasp_pose.core.errors import UserError, suggestion
+from wasp_pose.core.files import read_json, read_versioned, write_json
+from wasp_pose.core.geometry import enclosing_boxes, whole_image_boxes
+from wasp_pose.core.poses import Columns, Poses
+from wasp_pose.core.skeleton import Skeleton
 
 FORMAT_VERSION = 1
-DESCRIPTION, IMAGES, PEOPLE = "dataset.json", "images.json", "people.safetensors"
+DESCRIPTION, IMAGES, INSTANCES = "dataset.json", "images.json", "people.safetensors"
 AREA_PER_BOX = 0.53  # the usual share of a person's box that COCO's masks cover
 
 Metric = Literal["pck", "pckh", "pck_box", "oks", "mpjpe"]
@@ -58,7 +58,7 @@ class Images(Columns):
 
 
 @dataclass(frozen=True, eq=False)
-class People(Columns):
+class Instances(Columns):
     """One row for each person, in the order of their images."""
 
     images: np.ndarray  # rows of `Images`
@@ -113,7 +113,7 @@ class Annotations:
     skeleton: Skeleton
     metric: Metric
     images: Images
-    people: People
+    instances: Instances
     carved: tuple[str, ...] = ()  # the splits that we cut from the training data
     unlabelled: tuple[str, ...] = ()  # the splits whose labels the publisher keeps
     category_id: Any = 1
@@ -139,7 +139,7 @@ class Annotations:
 
     @cached_property
     def _labelled_splits(self) -> set[str]:
-        return set(self.images.splits[self.people.images[self.people.labelled.any(axis=1)]])
+        return set(self.images.splits[self.instances.images[self.instances.labelled.any(axis=1)]])
 
     def choose_split(self, name: str | None) -> str:
         """The split that a user named; by default the reported one."""
@@ -154,41 +154,41 @@ class Annotations:
 
     def rows(self, *splits: str) -> np.ndarray:
         """The people of these splits who can be learnt from or predicted."""
-        people = self.people
-        withheld = np.isin(people.images, self.image_rows(*self.unlabelled))
-        usable = ~people.crowds & (people.labelled.any(axis=1) | withheld)
-        return np.flatnonzero(usable & np.isin(people.images, self.image_rows(*splits)))
+        instances = self.instances
+        withheld = np.isin(instances.images, self.image_rows(*self.unlabelled))
+        usable = ~instances.crowds & (instances.labelled.any(axis=1) | withheld)
+        return np.flatnonzero(usable & np.isin(instances.images, self.image_rows(*splits)))
 
     @cached_property
     def labels_digest(self) -> str:
         """The same for a data set's folder, its archive and its prepared form."""
         hashed = hashlib.sha256(json.dumps(self.images.splits.tolist()).encode())
-        for column in (self.people.images, self.people.keypoints, self.people.visibility):
+        for column in (self.instances.images, self.instances.keypoints, self.instances.visibility):
             hashed.update(column.tobytes())
         return hashed.hexdigest()[:16]
 
     def split_digest(self, split: str) -> str:
         """Names what a score was measured on, whatever the other splits hold, prepared or not."""
         rows = self.image_rows(split)
-        people = self.people[np.isin(self.people.images, rows)]
+        instances = self.instances[np.isin(self.instances.images, rows)]
         names = [file.rpartition("/")[2] for file in self.images.files[rows]]
         described = names, self.skeleton.joints, self.skeleton.oks_sigmas.tolist()
         hashed = hashlib.sha256(json.dumps(described).encode())
-        columns = people.keypoints, people.visibility, people.scales, people.joints_3d
-        for column in (np.searchsorted(rows, people.images), *columns):
+        columns = instances.keypoints, instances.visibility, instances.scales, instances.joints_3d
+        for column in (np.searchsorted(rows, instances.images), *columns):
             hashed.update(b"" if column is None else column.tobytes())
         return hashed.hexdigest()[:16]
 
     def poses(self, rows: np.ndarray) -> Poses:
         """These people's labels, with a score of 1 for each labelled joint."""
-        people = self.people[rows]
-        boxes = enclosing_boxes(people.keypoints, people.labelled)
-        scores = people.labelled.astype(float), np.ones(len(rows))
-        return Poses(self.skeleton, people.keypoints, *scores, boxes, people.joints_3d)
+        instances = self.instances[rows]
+        boxes = enclosing_boxes(instances.keypoints, instances.labelled)
+        scores = instances.labelled.astype(float), np.ones(len(rows))
+        return Poses(self.skeleton, instances.keypoints, *scores, boxes, instances.joints_3d)
 
     def are_whole_images(self, rows: np.ndarray) -> np.ndarray:
         """Whether each of these people has the whole image as their box."""
-        boxes, sizes = self.people.boxes[rows], self.images.sizes[self.people.images[rows]]
+        boxes, sizes = self.instances.boxes[rows], self.images.sizes[self.instances.images[rows]]
         return np.isnan(boxes[:, 0]) | (boxes == whole_image_boxes(sizes)).all(axis=1)
 
     def save(self, folder: Path) -> None:
@@ -197,8 +197,8 @@ class Annotations:
         write_json(folder / DESCRIPTION, {"format_version": FORMAT_VERSION, **described})
         images = {name: column.tolist() for name, column in self.images.columns().items()}
         write_json(folder / IMAGES, images, indent=None)
-        people = {name: np.ascontiguousarray(c) for name, c in self.people.columns().items()}
-        (folder / PEOPLE).write_bytes(save(people))
+        instances = {name: np.ascontiguousarray(c) for name, c in self.instances.columns().items()}
+        (folder / INSTANCES).write_bytes(save(instances))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -208,11 +208,14 @@ class Annotations:
         described["skeleton"] = TypeAdapter(Skeleton).validate_python(stored["skeleton"])
         images = Images.of(**read_json(folder / IMAGES))
         return cls(
-            **described, images=images, people=People(**load_file(folder / PEOPLE)), root=folder
+            **described,
+            images=images,
+            instances=Instances(**load_file(folder / INSTANCES)),
+            root=folder,
         )
 
-    def with_people(self, people: People) -> Self:
-        return replace(self, people=people[np.argsort(people.images, kind="stable")])
+    def with_instances(self, instances: Instances) -> Self:
+        return replace(self, instances=instances[np.argsort(instances.images, kind="stable")])
 
 
 _DESCRIBED = (

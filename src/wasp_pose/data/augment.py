@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from wasp_pose.config.run import AugmentSettings
-from wasp_pose.geometry import (
+from wasp_pose.core.geometry import (
     BOX_PADDING,
     Size,
     box_centres,
@@ -14,8 +13,9 @@ from wasp_pose.geometry import (
     enclosing_boxes,
     window_heights,
 )
-from wasp_pose.poses import Columns
-from wasp_pose.skeleton import Skeleton, parse_joint
+from wasp_pose.core.poses import Columns
+from wasp_pose.core.settings.run import AugmentSettings
+from wasp_pose.core.skeleton import Skeleton, parse_joint
 
 LOWER_BODY = {"pelvis", "hip", "knee", "ankle"}
 HALF_BODY_MIN_JOINTS = 9

@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 from pydantic import ConfigDict, PositiveFloat
 
-from wasp_pose.config.base import Settings
-from wasp_pose.config.reading import read_yaml, validated
+from wasp_pose.core.errors import UserError, suggestion
+from wasp_pose.core.settings.base import Settings
+from wasp_pose.core.settings.reading import read_yaml, validated
+from wasp_pose.core.skeleton import COCO, COCO_SIGMAS, FALLBACK_SIGMA, Skeleton, parse_joints
 from wasp_pose.data.annotations import Annotations, count_note
-from wasp_pose.errors import UserError, suggestion
-from wasp_pose.skeleton import COCO, COCO_SIGMAS, FALLBACK_SIGMA, Skeleton, parse_joints
 
 SKELETON_FILE = "skeleton.yaml"
 SKELETON_HINT = f"a --skeleton file, or the export's {SKELETON_FILE}"
@@ -52,7 +52,7 @@ def with_overrides(data: Annotations, file: Path | None) -> Annotations:
         notes += count_note(f"Joints that COCO lacks, whose OKS sigma is {FALLBACK_SIGMA}", unknown)
 
     data, rows = replace(data, skeleton=skeleton), data.rows(*data.splits)
-    images, boxes = data.people.images[rows], data.people.boxes.copy()
+    images, boxes = data.instances.images[rows], data.instances.boxes.copy()
     alone = rows[np.bincount(images)[images] == 1]
     if given.whole_image or (given.whole_image is None and _is_framed(data, rows, alone)):
         boxes[alone] = np.nan
@@ -60,7 +60,7 @@ def with_overrides(data: Annotations, file: Path | None) -> Annotations:
             f"Subjects alone in their image, which is their box, as in prediction: {len(alone):,}. "
             f"To crop their own boxes, put `whole_image: false` in {SKELETON_HINT}."
         )
-    return replace(data, people=replace(data.people, boxes=boxes), notes=tuple(notes))
+    return replace(data, instances=replace(data.instances, boxes=boxes), notes=tuple(notes))
 
 
 def is_human(data: Annotations) -> bool:
@@ -78,10 +78,10 @@ def class_to_detect(data: Annotations) -> str | None:
 
 def _is_framed(data: Annotations, rows: np.ndarray, alone: np.ndarray) -> bool:
     """Whether prediction will get whole pictures. Small people are better left to a detector."""
-    if not len(alone) or len(alone) < MOSTLY * len(np.unique(data.people.images[rows])):
+    if not len(alone) or len(alone) < MOSTLY * len(np.unique(data.instances.images[rows])):
         return False
-    sides = data.images.sizes[data.people.images[alone]].max(axis=1)
-    filling = np.median(data.people.boxes[alone, 2:].max(axis=1) / np.maximum(sides, 1))
+    sides = data.images.sizes[data.instances.images[alone]].max(axis=1)
+    filling = np.median(data.instances.boxes[alone, 2:].max(axis=1) / np.maximum(sides, 1))
     return filling >= FILLING or not is_human(data)
 
 

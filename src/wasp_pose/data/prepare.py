@@ -9,15 +9,15 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from wasp_pose.config.data import PrepareSettings
-from wasp_pose.console import tell
+from wasp_pose.core.console import tell
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.files import replacing, require_replaceable
+from wasp_pose.core.geometry import BOX_PADDING, box_centres, cut_region
+from wasp_pose.core.parallel import map_ahead
+from wasp_pose.core.settings.data import PrepareSettings
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.data.shards import OWN_FILES, Patch, is_prepared, write_manifest, write_shards
 from wasp_pose.data.survey import Mapper, Survey
-from wasp_pose.errors import UserError
-from wasp_pose.files import replacing, require_replaceable
-from wasp_pose.geometry import BOX_PADDING, box_centres, cut_region
-from wasp_pose.parallel import map_ahead
 
 JPEG_BLOCK = 16  # on the original's block grid, encoding again loses next to nothing
 COMPACT_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 85]
@@ -41,11 +41,11 @@ def prepare(
     if is_prepared(data.root):
         raise UserError(f"{data.root} is prepared already. Use it as it is, or name the original.")
     require_replaceable(out, OWN_FILES)
-    survey, sizes, boxes = Survey(data), data.images.sizes.copy(), data.people.boxes.copy()
+    survey, sizes, boxes = Survey(data), data.images.sizes.copy(), data.instances.boxes.copy()
 
     def patches() -> Iterator[Patch]:
         for row, cut in survey.walk("Preparing", partial(_cut, settings), mapper):
-            sizes[data.people.images[row]], boxes[row] = cut.image_size, cut.box
+            sizes[data.instances.images[row]], boxes[row] = cut.image_size, cut.box
             yield Patch(row, cut.transform.ravel().tolist(), cut.jpeg)
 
     with replacing(out) as draft:
@@ -54,8 +54,10 @@ def prepare(
         survey.require_sound()
         for note in survey.notes:
             tell(f"  {note}")
-        images, people = replace(data.images, sizes=sizes), replace(data.people, boxes=boxes)
-        replace(data, images=images, people=people, notes=data.notes + survey.notes).save(draft)
+        images, instances = replace(data.images, sizes=sizes), replace(data.instances, boxes=boxes)
+        replace(data, images=images, instances=instances, notes=data.notes + survey.notes).save(
+            draft
+        )
         write_manifest(draft, settings, list(survey.leaks))
 
 

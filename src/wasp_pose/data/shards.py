@@ -9,22 +9,22 @@ import numpy as np
 import pyarrow as pa
 from simplejpeg import decode_jpeg
 
-from wasp_pose.config.data import PrepareSettings
-from wasp_pose.data.annotations import DESCRIPTION, IMAGES, PEOPLE, Annotations
-from wasp_pose.errors import UserError
-from wasp_pose.files import digest, file_digest, read_versioned, write_json
-from wasp_pose.geometry import Size, warp
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.files import digest, file_digest, read_versioned, write_json
+from wasp_pose.core.geometry import Size, warp
+from wasp_pose.core.settings.data import PrepareSettings
+from wasp_pose.data.annotations import DESCRIPTION, IMAGES, INSTANCES, Annotations
 
 FORMAT_VERSION = 1
 MANIFEST = "prepared.json"
-OWN_FILES = (MANIFEST, DESCRIPTION, IMAGES, PEOPLE, "crops-*.arrow")
+OWN_FILES = (MANIFEST, DESCRIPTION, IMAGES, INSTANCES, "crops-*.arrow")
 SHARD_BYTES = 512 * 2**20
 BATCH_ROWS = 128
 SCHEMA = pa.schema({"row": pa.int64(), "transform": pa.list_(pa.float64(), 9), "jpeg": pa.binary()})
 
 
 class Patch(NamedTuple):
-    row: int  # of `People`
+    row: int  # of `Instances`
     transform: list[float]  # image → patch, flattened
     jpeg: bytes
 
@@ -80,7 +80,7 @@ class Prepared:
         shards = [folder / name for name in manifest["files"] if name.endswith(".arrow")]
         table = pa.concat_tables(pa.ipc.open_file(pa.memory_map(str(s))).read_all() for s in shards)
         self._jpegs = table["jpeg"]
-        self._positions = np.full(len(self.annotations.people), -1)
+        self._positions = np.full(len(self.annotations.instances), -1)
         self._positions[table["row"].to_numpy()] = np.arange(len(table))
         to_patch = table["transform"].combine_chunks().flatten().to_numpy().reshape(-1, 3, 3)
         self._to_image = np.linalg.inv(to_patch)

@@ -1,40 +1,21 @@
 """Bringing a source onto this machine: URLs are downloaded and archives unpacked, once each."""
 
-import os
 import shutil
 import tarfile
 import zipfile
-from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 import fsspec
-from filelock import FileLock
 
-from wasp_pose.console import tell
-from wasp_pose.data.images import visible_files
-from wasp_pose.errors import UserError
-from wasp_pose.files import digest, replacing
+from wasp_pose.core.cache import cache_folder, cached
+from wasp_pose.core.console import tell
+from wasp_pose.core.errors import UserError
+from wasp_pose.media.images import visible_files
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 LABEL_SUFFIXES = (".mat", ".json", ".cdf")
 VERSION_KEYS = ("size", "ETag", "Last-Modified", "Content-MD5", "mtime")
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("WASP_POSE_CACHE") or Path.home() / ".cache" / "wasp-pose")
-
-
-def cached(key: object, fill: Callable[[Path], object]) -> Path:
-    """A cache folder for `key`. Of processes that ask at once, one fills it and the rest wait."""
-    folder = cache_folder() / digest(key)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
-        if not folder.exists():
-            with replacing(folder) as draft:
-                draft.mkdir()
-                fill(draft)
-    return folder
 
 
 def is_url(source: str) -> bool:

@@ -22,7 +22,7 @@ def complete_splits(data: Annotations) -> Annotations:
 def _carve(data: Annotations, split: str) -> Annotations:
     """Move whole groups by their hash, so that data added later moves nothing."""
     images = data.images
-    groups = set(images.groups[data.people.images[data.rows("train")]])
+    groups = set(images.groups[data.instances.images[data.rows("train")]])
     if len(groups) < 2:
         return data
     draws = {group: _draw(f"{split} {group}") for group in set(images.groups)}

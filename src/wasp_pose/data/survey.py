@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from wasp_pose.console import with_progress
+from wasp_pose.core.console import with_progress
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.parallel import map_ahead
 from wasp_pose.data.annotations import Annotations, count_note
-from wasp_pose.data.images import UnreadableImage
 from wasp_pose.data.originals import by_file, one_file, pictures
-from wasp_pose.errors import UserError
-from wasp_pose.parallel import map_ahead
+from wasp_pose.media.images import UnreadableImage
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 Work = Callable[[Annotations, np.ndarray, np.ndarray], Any]  # a file's labels, a picture, a box
@@ -48,7 +48,7 @@ class Survey:
 
     @cached_property
     def overlapping(self) -> list[str]:
-        images = self.data.images[self.data.people.images[[*self.leaks, *self.leaks.values()]]]
+        images = self.data.images[self.data.instances.images[[*self.leaks, *self.leaks.values()]]]
         files, splits, count = images.files, images.splits, len(self.leaks)
         twins = zip(files[:count], files[count:], splits[count:], strict=True)
         return list(dict.fromkeys(f"{own} is {twin} of the {s} split" for own, twin, s in twins))
@@ -61,7 +61,7 @@ class Survey:
             for split in (self.data.validation_split, self.data.reported_split)
         )
         both = [row for digest, row in validation.items() if digest and digest in reported]
-        files = self.data.images.files[self.data.people.images[both]]
+        files = self.data.images.files[self.data.instances.images[both]]
         twice = "Validation images that are in the reported split too, and so flatter its score"
         return (*count_note(what, self.overlapping), *count_note(twice, files))
 

@@ -1,0 +1,1 @@
+"""Metrics, the promotion gate and the report."""

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from wasp_pose.console import with_progress
-from wasp_pose.data.annotations import Annotations, People
+from wasp_pose.core.console import with_progress
+from wasp_pose.core.errors import UserError
+from wasp_pose.data.annotations import Annotations, Instances
 from wasp_pose.data.shards import is_prepared
-from wasp_pose.errors import UserError
-from wasp_pose.evaluation.crops import shots_of
+from wasp_pose.evaluation.crops import crops_of
 from wasp_pose.evaluation.report.page import score_and_report
 from wasp_pose.evaluation.result import Predictions, Result
-from wasp_pose.evaluation.run_model import as_predictions, flagged, require_joints
+from wasp_pose.evaluation.run_model import as_predictions, mark_if_trained_on, require_joints
 from wasp_pose.evaluation.submission import require_writable, write_predictions
-from wasp_pose.inference.estimator import Estimator
-from wasp_pose.inference.results import locate, read_boxes, unknown_images
+from wasp_pose.formats.coco_results import locate, read_boxes, unknown_images
+from wasp_pose.runtime.estimator import Estimator
 
 
 def evaluate_model(
@@ -43,7 +43,9 @@ def evaluate_model(
         write_predictions(out, data, chosen, predictions)
     if chosen in data.unlabelled:
         return None
-    return score_and_report(data, chosen, flagged(predictions, estimator, data, chosen), report)
+    return score_and_report(
+        data, chosen, mark_if_trained_on(predictions, estimator, data, chosen), report
+    )
 
 
 def predict_split(
@@ -53,13 +55,13 @@ def predict_split(
     rows, box_scores = data.rows(split), None
     if boxes is not None:
         data, box_scores = _detections(data, split, boxes)
-        rows = np.arange(len(data.people))
+        rows = np.arange(len(data.instances))
     elif not len(rows):
         raise UserError(f"The {split} split marks no people. Give a detector's boxes with --boxes.")
-    shots = shots_of(data, rows, estimator.crop_size)
-    poses = estimator.estimate_all(with_progress(shots, "Evaluating", len(rows)))
+    crops = crops_of(data, rows, estimator.crop_size)
+    poses = estimator.estimate_all(with_progress(crops, "Evaluating", len(rows)))
     predictions = as_predictions(estimator, data, rows, poses, box_scores)
-    return predictions if boxes is None else replace(predictions, people=None)
+    return predictions if boxes is None else replace(predictions, instances=None)
 
 
 def _detections(data: Annotations, split: str, path: Path) -> tuple[Annotations, np.ndarray]:
@@ -77,5 +79,5 @@ def _detections(data: Annotations, split: str, path: Path) -> tuple[Annotations,
         raise unknown_images(path, records, positions < 0, f"the {split} split")
     order = np.argsort(positions, kind="stable")
     nothing = np.zeros((len(boxes), len(data.skeleton), 2))
-    people = People.of(images[positions[order]], nothing, 0, boxes[order, :4])
-    return replace(data, people=people), boxes[order, 4]
+    instances = Instances.of(images[positions[order]], nothing, 0, boxes[order, :4])
+    return replace(data, instances=instances), boxes[order, 4]

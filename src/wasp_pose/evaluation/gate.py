@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from wasp_pose.config.recipe import Gate
+from wasp_pose.core.settings.recipe import Gate
 from wasp_pose.evaluation.bootstrap import CONFIDENCE, difference_interval
 from wasp_pose.evaluation.result import Result, gain
 
@@ -13,7 +13,7 @@ class Verdict(NamedTuple):
     reason: str
 
 
-def obstacle(candidate: Result, champion: Result) -> str | None:
+def why_not_comparable(candidate: Result, champion: Result) -> str | None:
     """Why the two scores say nothing about each other, if so."""
     if candidate.data != champion.data:
         return f"they were scored on different data ({candidate.data} and {champion.data})"

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from wasp_pose.bones import ROOT, from_root
+from wasp_pose.core.bones import ROOT, from_root
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.skeleton import Skeleton
 from wasp_pose.data.annotations import Annotations
-from wasp_pose.errors import UserError
 from wasp_pose.evaluation.bootstrap import mean_tally
 from wasp_pose.evaluation.result import JointErrors, Predictions, Result, joint_means, units_of
-from wasp_pose.skeleton import Skeleton
 
 TOLERANCE_MM = 150.0  # the usual one of 3D PCK
 PROTOCOL = (
@@ -18,28 +18,33 @@ PROTOCOL = (
 
 
 def score_mpjpe(data: Annotations, rows: np.ndarray, predictions: Predictions) -> Result:
-    answers = predictions.for_people(data, rows)
+    answers = predictions.for_instances(data, rows)
     if missing := int((answers < 0).sum()):
         raise UserError(f"MPJPE needs a pose for everyone, and {missing:,} people have none.")
-    people, poses, skeleton = data.people[rows], predictions.poses[answers], data.skeleton
+    instances, poses, skeleton = data.instances[rows], predictions.poses[answers], data.skeleton
     assert (
-        people.joints_3d is not None and people.cameras is not None and poses.joints_3d is not None
+        instances.joints_3d is not None
+        and instances.cameras is not None
+        and poses.joints_3d is not None
     )
-    truth, predicted = from_root(people.joints_3d, skeleton), from_root(poses.joints_3d, skeleton)
-    root_depths = people.joints_3d[:, skeleton.find(ROOT), 2]
+    truth, predicted = (
+        from_root(instances.joints_3d, skeleton),
+        from_root(poses.joints_3d, skeleton),
+    )
+    root_depths = instances.joints_3d[:, skeleton.find(ROOT), 2]
     variants = {
         "mpjpe": predicted,
         "pa_mpjpe": procrustes(predicted, truth),
         "mpjpe_backprojected": back_project(
-            poses.keypoints, predicted, root_depths, people.cameras, skeleton
+            poses.keypoints, predicted, root_depths, instances.cameras, skeleton
         ),
     }
     errors = {name: np.linalg.norm(joints - truth, axis=-1) for name, joints in variants.items()}
-    metrics = {name: float(error[people.labelled].mean()) for name, error in errors.items()}
+    metrics = {name: float(error[instances.labelled].mean()) for name, error in errors.items()}
     return Result(
-        metrics, joint_means(data, errors["mpjpe"], people.labelled), len(rows), PROTOCOL,
-        mean_tally(units_of(data, rows), errors["mpjpe"], people.labelled),
-        JointErrors(rows, answers, people.labelled, truth, predicted, np.array(TOLERANCE_MM)),
+        metrics, joint_means(data, errors["mpjpe"], instances.labelled), len(rows), PROTOCOL,
+        mean_tally(units_of(data, rows), errors["mpjpe"], instances.labelled),
+        JointErrors(rows, answers, instances.labelled, truth, predicted, np.array(TOLERANCE_MM)),
     )  # fmt: skip
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from wasp_pose.core.poses import Poses, rows_by_value
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.evaluation.bootstrap import ApTally
 from wasp_pose.evaluation.result import JointErrors, Predictions, Result, joint_means
-from wasp_pose.poses import Poses, rows_by_value
 
 NMS_THRESHOLD = 0.9
 STATISTICS = [
@@ -43,7 +43,9 @@ def suppress_duplicates(poses: Poses, images: np.ndarray, areas: np.ndarray) -> 
 def run_cocoeval(data: Annotations, split: str, predictions: Predictions) -> COCOeval:
     """Images and people go in by row, since pycocotools mishandles text ids and the id 0."""
     image_rows, poses = data.image_rows(split), predictions.poses
-    people = data.people[np.isin(data.people.images, image_rows)]  # crowds too, to be ignored
+    instances = data.instances[
+        np.isin(data.instances.images, image_rows)
+    ]  # crowds too, to be ignored
 
     def table(images: np.ndarray, triplets: np.ndarray, **columns: np.ndarray) -> COCO:
         columns |= {"image_id": images, "keypoints": triplets.reshape(-1, 3 * len(data.skeleton))}
@@ -60,8 +62,9 @@ def run_cocoeval(data: Annotations, split: str, predictions: Predictions) -> COC
 
     with redirect_stdout(io.StringIO()):
         truth = table(
-            people.images, np.dstack([people.keypoints, people.visibility]), bbox=people.boxes,
-            area=people.scales, iscrowd=people.crowds, num_keypoints=people.labelled.sum(axis=1),
+            instances.images, np.dstack([instances.keypoints, instances.visibility]),
+            bbox=instances.boxes, area=instances.scales, iscrowd=instances.crowds,
+            num_keypoints=instances.labelled.sum(axis=1),
         )  # fmt: skip
         found = table(
             predictions.images, np.dstack([poses.keypoints, poses.keypoint_scores]),
@@ -79,14 +82,16 @@ def score_ap(data: Annotations, split: str, predictions: Predictions) -> Result:
     evaluation, rows = run_cocoeval(data, split, predictions), data.rows(split)
     statistics = zip(STATISTICS, evaluation.stats, strict=True)
     metrics = {name: 100 * float(v) for name, v in statistics if v >= 0}  # -1: no such people
-    people, answers = data.people[rows], predictions.for_people(data, rows)
+    instances, answers = data.instances[rows], predictions.for_instances(data, rows)
     predicted, sigmas = predictions.keypoints_for(answers), data.skeleton.oks_sigmas
-    terms = similarities(people.keypoints, predicted, people.scales, sigmas)
-    half_similar = 2 * sigmas * np.sqrt(2 * np.log(2) * people.scales[:, None])
+    terms = similarities(instances.keypoints, predicted, instances.scales, sigmas)
+    half_similar = 2 * sigmas * np.sqrt(2 * np.log(2) * instances.scales[:, None])
+    errors = JointErrors(
+        rows, answers, instances.labelled, instances.keypoints, predicted, half_similar
+    )
     return Result(
-        metrics, joint_means(data, 100 * terms, people.labelled), len(rows), PROTOCOL,
-        _tally(evaluation),
-        JointErrors(rows, answers, people.labelled, people.keypoints, predicted, half_similar),
+        metrics, joint_means(data, 100 * terms, instances.labelled), len(rows), PROTOCOL,
+        _tally(evaluation), errors,
     )  # fmt: skip
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from wasp_pose.core.errors import UserError
 from wasp_pose.data.annotations import Annotations
-from wasp_pose.errors import UserError
 from wasp_pose.evaluation.bootstrap import mean_tally
 from wasp_pose.evaluation.result import JointErrors, Predictions, Result, joint_means, units_of
 
@@ -18,19 +18,21 @@ PROTOCOLS = {
 
 
 def score_pck(data: Annotations, rows: np.ndarray, predictions: Predictions) -> Result:
-    people, answers = data.people[rows], predictions.for_people(data, rows)
+    instances, answers = data.instances[rows], predictions.for_instances(data, rows)
     predicted = predictions.keypoints_for(answers)
-    distances = np.linalg.norm(predicted - people.keypoints, axis=-1)
+    distances = np.linalg.norm(predicted - instances.keypoints, axis=-1)
 
     def within(tolerances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """(N, K) 100 for a correct joint and 0 for a wrong one, and whether it counts."""
-        return 100.0 * (distances <= tolerances), people.labelled & (tolerances > 0)
+        return 100.0 * (distances <= tolerances), instances.labelled & (tolerances > 0)
 
     ends = data.skeleton.find(*TORSO)
-    torsos = np.linalg.norm(people.keypoints[:, ends[0]] - people.keypoints[:, ends[1]], axis=-1)
-    torsos = torsos * people.labelled[:, ends].all(axis=1)
+    torsos = np.linalg.norm(
+        instances.keypoints[:, ends[0]] - instances.keypoints[:, ends[1]], axis=-1
+    )
+    torsos = torsos * instances.labelled[:, ends].all(axis=1)
     kind = data.metric if data.metric in PROTOCOLS else "pck"
-    tolerances = SHARES[kind] * (torsos if kind == "pck" else people.scales)[:, None]
+    tolerances = SHARES[kind] * (torsos if kind == "pck" else instances.scales)[:, None]
     correct, counted = within(tolerances)
     if kind == "pckh":
         counted[:, data.skeleton.find(*NOT_IN_PCKH)] = False
@@ -49,5 +51,5 @@ def score_pck(data: Annotations, rows: np.ndarray, predictions: Predictions) -> 
     return Result(
         metrics, joint_means(data, correct, counted), scored, protocol,
         mean_tally(units_of(data, rows), correct, counted),
-        JointErrors(rows, answers, counted, people.keypoints, predicted, tolerances),
+        JointErrors(rows, answers, counted, instances.keypoints, predicted, tolerances),
     )  # fmt: skip

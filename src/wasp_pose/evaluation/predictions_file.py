@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.geometry import enclosing_boxes
+from wasp_pose.core.poses import Poses
 from wasp_pose.data.annotations import Annotations
-from wasp_pose.errors import UserError
 from wasp_pose.evaluation.result import Predictions
-from wasp_pose.geometry import enclosing_boxes
-from wasp_pose.inference.results import locate, read_records, record_column, unknown_images
-from wasp_pose.poses import Poses
+from wasp_pose.formats.coco_results import locate, read_records, record_column, unknown_images
 
 
 def read_predictions(path: Path, data: Annotations, split: str) -> Predictions:

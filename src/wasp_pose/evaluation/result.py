@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from wasp_pose.core.poses import Poses, rows_by_value
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.evaluation.bootstrap import Tally, tally_as_json, tally_from_json
-from wasp_pose.poses import Poses, rows_by_value
 
 LOWER_IS_BETTER = {"mpjpe"}
 
@@ -16,26 +16,26 @@ LOWER_IS_BETTER = {"mpjpe"}
 class Predictions:
     poses: Poses  # with the data set's skeleton
     images: np.ndarray  # (N,) rows of `Images`
-    people: np.ndarray | None = None  # (N,) rows of `People`, if each pose was made for one
+    instances: np.ndarray | None = None  # (N,) rows of `Instances`, if each pose was made for one
     origin: str = "predictions file as it is"  # for the protocol
 
-    def for_people(self, data: Annotations, rows: np.ndarray) -> np.ndarray:
+    def for_instances(self, data: Annotations, rows: np.ndarray) -> np.ndarray:
         """The pose that answers each person in `rows`, or -1. No pose answers two people."""
-        if self.people is not None:
-            answers = np.full(len(data.people), -1)
-            answers[self.people] = np.arange(len(self.people))
+        if self.instances is not None:
+            answers = np.full(len(data.instances), -1)
+            answers[self.instances] = np.arange(len(self.instances))
             return answers[rows]
         from scipy.optimize import linear_sum_assignment  # slow to import
 
         answers = np.full(len(rows), -1)
         poses_by_image = rows_by_value(self.images)
-        for image, people in rows_by_value(data.people.images[rows]).items():
+        for image, instances in rows_by_value(data.instances.images[rows]).items():
             if (poses := poses_by_image.get(image)) is not None:
-                truth = data.people.keypoints[rows[people], None]
-                labelled = data.people.visibility[rows[people], None] > 0
+                truth = data.instances.keypoints[rows[instances], None]
+                labelled = data.instances.visibility[rows[instances], None] > 0
                 gaps = np.linalg.norm(truth - self.poses.keypoints[poses], axis=-1)
                 person, pose = linear_sum_assignment((gaps * labelled).sum(-1) / labelled.sum(-1))
-                answers[people[person]] = poses[pose]
+                answers[instances[person]] = poses[pose]
         return answers
 
     def keypoints_for(self, answers: np.ndarray) -> np.ndarray:
@@ -47,7 +47,7 @@ class Predictions:
 class JointErrors(NamedTuple):
     """What a report looks into, for the N people that were scored."""
 
-    rows: np.ndarray  # of `People`
+    rows: np.ndarray  # of `Instances`
     answers: np.ndarray  # each one's pose among the predictions, or -1
     counted: np.ndarray  # (N, K)
     truth: np.ndarray  # (N, K, 2) pixels, or (N, K, 3) mm
@@ -94,7 +94,7 @@ def gain(metric: str, candidate: float, incumbent: float) -> float:
 
 def units_of(data: Annotations, rows: np.ndarray) -> np.ndarray:
     """(N,) from 0: what is resampled with each person, a clip or else an image."""
-    tracks, images = data.people.tracks[rows], data.people.images[rows]
+    tracks, images = data.instances.tracks[rows], data.instances.images[rows]
     return np.unique(np.where(tracks < 0, -1 - images, tracks), return_inverse=True)[1]
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
+from wasp_pose.core.errors import UserError
 from wasp_pose.data.annotations import Annotations
-from wasp_pose.errors import UserError
 from wasp_pose.evaluation.mpjpe import score_mpjpe
 from wasp_pose.evaluation.oks import score_ap
 from wasp_pose.evaluation.pck import score_pck

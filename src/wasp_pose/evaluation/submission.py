@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from wasp_pose.core.files import replacing
+from wasp_pose.core.poses import rows_by_value
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.evaluation.result import Predictions
-from wasp_pose.files import replacing
-from wasp_pose.inference.writers import json_writer, require_results_file
-from wasp_pose.poses import rows_by_value
+from wasp_pose.formats.writers import json_writer, require_results_file
 
 
 def require_writable(path: Path, data: Annotations, boxes: Path | None) -> None:
@@ -30,13 +30,13 @@ def _write_mpii(path: Path, data: Annotations, split: str, predictions: Predicti
     """`pred` mirrors the official `annolist` of the split; `preds` is HRNet's array. 1-based."""
     from scipy.io import savemat
 
-    assert predictions.people is not None
+    assert predictions.instances is not None
     keypoints, by_image = predictions.poses.keypoints + 1, rows_by_value(predictions.images)
     images = data.image_rows(split)
     pred = np.empty(len(images), [("image", object), ("annorect", object)])
     for position, image in enumerate(images):
         rows = by_image.get(image, np.zeros(0, int))
-        numbers = data.people.numbers[predictions.people[rows]]
+        numbers = data.instances.numbers[predictions.instances[rows]]
         numbers = numbers if numbers.all() else np.arange(1, len(rows) + 1)
         rectangles = np.empty(numbers.max(initial=0), [("annopoints", object)])
         for slot in range(len(rectangles)):

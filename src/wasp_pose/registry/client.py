@@ -14,8 +14,8 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
-from wasp_pose.errors import UserError
-from wasp_pose.files import digest
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.files import digest
 
 DEFAULT_EXPERIMENT = "wasp-pose"
 

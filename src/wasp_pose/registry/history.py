@@ -38,7 +38,7 @@ class History:
                     pass
         return former
 
-    def crown(self, version: str, action: str, **details: Any) -> bool:
+    def set_champion(self, version: str, action: str, **details: Any) -> bool:
         """Move the alias, unless someone else has since this history was read."""
         with registry_lock(self.client, self.name):
             now = History(self.client, self.name)

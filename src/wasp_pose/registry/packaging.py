@@ -13,8 +13,8 @@ from mlflow.types import ColSpec, DataType, Schema
 from mlflow.types.schema import AnyType, Array, Object, Property
 from PIL import Image
 
-from wasp_pose.fingerprints import PACKAGE
-from wasp_pose.models.card import ModelCard, model_files, runtime_of
+from wasp_pose.core.versions import PACKAGE
+from wasp_pose.runtime.card import ModelCard, model_files, runtime_of
 
 LIBRARIES = (
     "av", "huggingface-hub", "mlflow", "numpy", "opencv-python-headless", "pillow", "pydantic",

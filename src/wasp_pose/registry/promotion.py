@@ -6,10 +6,10 @@ from typing import Any
 
 from mlflow import MlflowClient
 
-from wasp_pose.config.reading import validated
-from wasp_pose.config.recipe import Gate
-from wasp_pose.errors import UserError
-from wasp_pose.evaluation.gate import Verdict, judge, obstacle
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.settings.reading import validated
+from wasp_pose.core.settings.recipe import Gate
+from wasp_pose.evaluation.gate import Verdict, judge, why_not_comparable
 from wasp_pose.evaluation.result import Result
 from wasp_pose.registry.client import mlflow_client
 from wasp_pose.registry.history import CHALLENGER, History
@@ -79,7 +79,7 @@ def promote(
             }  # fmt: skip
             if not decision.promoted:
                 return decision
-            if history.crown(version, "promote", **details):
+            if history.set_champion(version, "promote", **details):
                 client.set_model_version_tag(name, version, "forced", str(forced).lower())
                 return decision
 
@@ -102,7 +102,7 @@ def _scores(
         if (score := stored_validation(client, name, version)) is None:
             raise NotCompared(f"Version {version} of {name} has no validation score. {remedy}")
         scores.append(score)
-    if why := obstacle(scores[0], scores[-1]):
+    if why := why_not_comparable(scores[0], scores[-1]):
         pair = " and ".join(versions)
         raise NotCompared(f"Versions {pair} of {name} are not compared: {why}. {remedy}")
     return dict(zip(versions, scores, strict=True))
@@ -117,5 +117,5 @@ def rollback(name: str) -> tuple[str | None, str]:
             former = [version for version in former if version != history.champion]
             if not former:
                 raise UserError(f"{name} has no earlier champion to go back to.")
-            if history.crown(former[-1], "rollback"):
+            if history.set_champion(former[-1], "rollback"):
                 return history.champion, former[-1]

@@ -9,10 +9,11 @@ from typing import Any
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from wasp_pose.data.images import read_image
-from wasp_pose.errors import UserError
-from wasp_pose.inference.predictor import PoseModel
-from wasp_pose.inference.shots import Shot
+from wasp_pose.core.errors import UserError
+from wasp_pose.media.images import read_image
+from wasp_pose.prediction.loading import open_model
+from wasp_pose.runtime.estimator import Crop
+from wasp_pose.runtime.model import PoseModel
 
 MAX_IMAGE_BYTES = 100 * 2**20
 MAX_IMAGES, MAX_BOXES = 256, 1000  # in a request; in an image
@@ -29,10 +30,10 @@ class ServedModel:
                 f"Send at most {MAX_IMAGES} images at once."
             )
         with self.turn:
-            found = self.model.estimator.batched(self._shots(model_input))
+            found = self.model.estimator.batched(self._crops(model_input))
             return pd.DataFrame({"poses": [poses.as_coco() for _, poses in found]})
 
-    def _shots(self, rows: pd.DataFrame) -> Iterator[tuple[None, list[Shot]]]:
+    def _crops(self, rows: pd.DataFrame) -> Iterator[tuple[None, list[Crop]]]:
         for number, row in enumerate(rows.to_dict("records"), start=1):
             image, boxes = row["image"], row.get("boxes")
             boxes = None if pd.api.types.is_scalar(boxes) and pd.isna(boxes) else boxes
@@ -41,10 +42,10 @@ class ServedModel:
                     raise UserError(f"The image must be a file of up to {MAX_IMAGE_BYTES >> 20} MB")
                 if isinstance(boxes, Sized) and len(boxes) > MAX_BOXES:
                     raise UserError(f"The image has over {MAX_BOXES:,} boxes")
-                yield None, self.model.shots(read_image(io.BytesIO(image)), boxes)
+                yield None, self.model.crops(read_image(io.BytesIO(image)), boxes)
             except UserError as error:
                 raise MlflowException.invalid_parameter_value(f"Row {number}: {error}") from None
 
 
 def _load_pyfunc(folder: str) -> ServedModel:
-    return ServedModel(PoseModel.open(Path(folder)))
+    return ServedModel(open_model(Path(folder)))

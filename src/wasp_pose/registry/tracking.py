@@ -9,7 +9,7 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 
-from wasp_pose.files import digest
+from wasp_pose.core.files import digest
 from wasp_pose.registry.client import experiment_id, mlflow_client
 
 KEY_TAG = "wasp_pose.key"

@@ -10,11 +10,14 @@ from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
 from mlflow.exceptions import MlflowException
 
-from wasp_pose.config.recipe import Gate
-from wasp_pose.data.sources import cached
+from wasp_pose.core.cache import cached
+from wasp_pose.core.files import digest, file_digest, read_versioned
+from wasp_pose.core.settings.recipe import Gate
 from wasp_pose.evaluation.result import Result
-from wasp_pose.files import digest, file_digest, read_versioned
-from wasp_pose.models.card import (
+from wasp_pose.registry.client import experiment_id, mlflow_client
+from wasp_pose.registry.history import CHALLENGER, create_model, registry_lock
+from wasp_pose.registry.tracking import TrackedRun, flattened
+from wasp_pose.runtime.card import (
     CARD,
     FORMAT_VERSION,
     VALIDATION,
@@ -22,9 +25,6 @@ from wasp_pose.models.card import (
     network_digest,
     record_of,
 )
-from wasp_pose.registry.client import experiment_id, mlflow_client
-from wasp_pose.registry.history import CHALLENGER, create_model, registry_lock
-from wasp_pose.registry.tracking import TrackedRun, flattened
 
 MODEL_FOLDER = "data/model"  # within the pyfunc
 

@@ -1,0 +1,1 @@
+"""The training loop, its batches, optimisers and checkpoints."""

@@ -12,25 +12,24 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from wasp_pose import bones, heatmaps
-from wasp_pose.config.run import RunSettings, TrainSettings
+from wasp_pose.core import bones
+from wasp_pose.core.geometry import transform_points
+from wasp_pose.core.settings.run import RunSettings, TrainSettings
 from wasp_pose.data.augment import Draws, augmented_transforms
 from wasp_pose.data.shards import Prepared
-from wasp_pose.geometry import heatmap_transform, transform_points
-from wasp_pose.models.card import ModelCard
+from wasp_pose.runtime.card import ModelCard
+from wasp_pose.tasks.build import task_class
 
 
 class Batch(NamedTuple):
     """Every tensor starts with (frames, samples). Pictures have one frame."""
 
     crops: Tensor  # (T, N, height, width, 3) 8-bit RGB
-    points: Tensor  # (T, N, C, 2) heatmap cells
-    labelled: Tensor  # (T, N, C)
-    joints: Tensor  # (T, N, K, 3) in half crop heights; z is NaN without a 3D label
+    targets: list[Tensor]  # as the task made them
 
     def split(self, count: int) -> list["Batch"]:
-        parts = zip(*(tensor.tensor_split(count, dim=1) for tensor in self), strict=True)
-        return [Batch(*part) for part in parts]
+        parts = (tensor.tensor_split(count, dim=1) for tensor in (self.crops, *self.targets))
+        return [Batch(crops, targets) for crops, *targets in zip(*parts, strict=True)]
 
 
 class SampleOrder:
@@ -65,7 +64,8 @@ class Batches(Dataset[Batch]):
         workers: int = 1,
     ) -> None:
         self.settings, self.card, self.datasets, train = settings, card, datasets, settings.train
-        self.frames = train.frames if card.model.architecture.extra == "lstm" else 1
+        self.task = task_class(card.model)(card, train)
+        self.frames = self.task.frames
         self.share = np.array_split(np.arange(train.batch_size), workers)[rank]
         clips = [
             _clips(prepared, source.splits, self.frames)
@@ -104,30 +104,26 @@ class Batches(Dataset[Batch]):
 
         list((self.threads.map if self.threads else map)(cut, range(len(rows))))
 
-        heatmap_size = self.card.model.heatmap_size
-        points = transform_points(heatmap_transform(size, heatmap_size), joints[..., :2])
-        if self.card.model.architecture.head == "unipose":
-            points = np.hstack([points, heatmaps.box_points(points, labelled, heatmap_size)])
-            has_box = labelled.any(axis=1, keepdims=True)
-            labelled = np.hstack([labelled, has_box.repeat(len(heatmaps.BOX_ANCHORS), axis=1)])
-        arrays = crops, points.astype("f4"), labelled, (joints / (size[0] / 2)).astype("f4")
-        return Batch(*(torch.from_numpy(a).unflatten(0, (self.frames, -1)) for a in arrays))
+        arrays = crops, *self.task.targets(joints, labelled)
+        pixels, *targets = (torch.from_numpy(a).unflatten(0, (self.frames, -1)) for a in arrays)
+        return Batch(pixels, targets)
 
     def _place(self, source: int, rows: np.ndarray, draws: Draws) -> tuple[np.ndarray, ...]:
         """Transforms, and the model's joints in crop pixels with their mask, for one data set."""
         prepared = self.datasets[source]
-        data, people = prepared.annotations, prepared.annotations.people[rows]
+        data, instances = prepared.annotations, prepared.annotations.instances[rows]
         transforms = augmented_transforms(
-            draws, people.boxes, data.images.sizes[people.images], people.keypoints,
-            people.labelled, data.skeleton, self.card.model.input_size, prepared.settings.context,
+            draws, instances.boxes, data.images.sizes[instances.images], instances.keypoints,
+            instances.labelled, data.skeleton, self.card.model.input_size,
+            prepared.settings.context,
         )  # fmt: skip
-        keypoints = transform_points(transforms, people.keypoints)
-        depths = np.full(people.visibility.shape, np.nan)
-        if people.joints_3d is not None:
-            depths = bones.pixel_depths(keypoints, people.joints_3d, data.skeleton)
+        keypoints = transform_points(transforms, instances.keypoints)
+        depths = np.full(instances.visibility.shape, np.nan)
+        if instances.joints_3d is not None:
+            depths = bones.pixel_depths(keypoints, instances.joints_3d, data.skeleton)
         order = data.skeleton.find(*self.card.skeleton.joints)
         joints = np.dstack([keypoints, depths])[:, order]
-        return transforms, joints, people.labelled[:, order] & (order >= 0)
+        return transforms, joints, instances.labelled[:, order] & (order >= 0)
 
     def load(self, steps: range, device: torch.device, cores: int) -> Iterator[Batch]:
         """On a CPU the network needs every core, so they take turns. A GPU is fed by processes."""
@@ -140,7 +136,8 @@ class Batches(Dataset[Batch]):
             self, batch_size=None, sampler=steps, num_workers=max(cores - 1, 1), pin_memory=True,
             worker_init_fn=_one_thread,
         ):  # fmt: skip
-            yield Batch(*(tensor.to(device, non_blocking=True) for tensor in batch))
+            targets = [tensor.to(device, non_blocking=True) for tensor in batch.targets]
+            yield Batch(batch.crops.to(device, non_blocking=True), targets)
 
 
 def _one_thread(_: int) -> None:
@@ -150,7 +147,7 @@ def _one_thread(_: int) -> None:
 def _clips(prepared: Prepared, splits: tuple[str, ...], frames: int) -> np.ndarray:
     """(S, frames) rows: the clip from each person on. A short clip or a picture repeats its end."""
     rows = prepared.training_rows(*splits)
-    tracks = prepared.annotations.people.tracks[rows]
+    tracks = prepared.annotations.instances.tracks[rows]
     starts = np.flatnonzero((np.diff(tracks, prepend=-2) != 0) | (tracks < 0))
     lengths = np.diff(starts, append=len(rows))
     first, last = np.repeat(starts, lengths), np.repeat(starts + lengths - 1, lengths)

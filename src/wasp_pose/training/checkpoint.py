@@ -11,8 +11,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from wasp_pose.errors import UserError
-from wasp_pose.files import replacing
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.files import replacing
 
 FORMAT_VERSION = 1
 CHECKPOINT = "checkpoint.safetensors"
@@ -21,7 +21,7 @@ Weights = dict[str, Tensor]
 
 
 @dataclass
-class Standing:
+class TrainState:
     """How far a run has come. The step fixes the learning rate and the place in the data."""
 
     step: int = 0
@@ -34,7 +34,7 @@ class Standing:
 
 @dataclass
 class Checkpoint:
-    standing: Standing
+    state: TrainState
     weights: Weights
     best_weights: Weights  # empty while `weights` are the best
     optimiser: dict[int, Weights]  # each parameter's moments and step
@@ -51,7 +51,7 @@ class Checkpoint:
             for group, members in groups.items()
             for name, tensor in members.items()
         }
-        header = {"format_version": FORMAT_VERSION, **asdict(self.standing)}
+        header = {"format_version": FORMAT_VERSION, **asdict(self.state)}
         with replacing(folder / CHECKPOINT) as draft:
             try:
                 save_file(tensors, draft, metadata={"standing": json.dumps(header)})
@@ -75,4 +75,4 @@ class Checkpoint:
                 group, _, name = key.partition("/")
                 groups[group][name] = file.get_tensor(key).clone()
         weights, best = groups.pop("weights"), groups.pop("best", {})
-        return cls(Standing(**header), weights, best, {int(p): s for p, s in groups.items()})
+        return cls(TrainState(**header), weights, best, {int(p): s for p, s in groups.items()})

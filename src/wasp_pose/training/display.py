@@ -5,7 +5,7 @@ from typing import Self
 
 from rich.progress import TextColumn
 
-from wasp_pose.console import progress_bar, tell
+from wasp_pose.core.console import progress_bar, tell
 from wasp_pose.training.events import EpochEnded, Event, Started, Stepped
 
 

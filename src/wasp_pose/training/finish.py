@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.files import read_json, require_lasting, write_json
 from wasp_pose.data.shards import Prepared
-from wasp_pose.errors import UserError
-from wasp_pose.evaluation.crops import prepared_shots
-from wasp_pose.files import read_json, require_lasting, write_json
-from wasp_pose.inference.drawing import contact_sheet, drawn_crop, save_picture
-from wasp_pose.inference.estimator import Estimator
-from wasp_pose.inference.runtimes import open_estimator
-from wasp_pose.models.card import (
+from wasp_pose.evaluation.crops import prepared_crops
+from wasp_pose.media.drawing import contact_sheet, drawn_crop, save_picture
+from wasp_pose.prediction.loading import open_estimator
+from wasp_pose.runtime.card import (
     CARD,
     EXPORT_RECORD,
     FORMAT_VERSION,
@@ -24,7 +23,8 @@ from wasp_pose.models.card import (
     SAMPLES,
     VALIDATION,
 )
-from wasp_pose.models.saved import save_model
+from wasp_pose.runtime.estimator import Estimator
+from wasp_pose.tasks.build import save_model
 from wasp_pose.training.checkpoint import Checkpoint
 from wasp_pose.training.job import Job
 
@@ -51,13 +51,13 @@ def holds_result_of(out: Path, job: Job) -> bool:
 def write_model(
     out: Path, job: Job, checkpoint: Checkpoint, data: Prepared, provenance: dict[str, Any]
 ) -> None:
-    standing = checkpoint.standing
+    state = checkpoint.state
     record = {
         "format_version": FORMAT_VERSION,
         "key": job.key,
         "settings": job.settings.model_dump(mode="json"),
-        "step": standing.best_step or standing.step,
-        "validation": standing.best and {k: v for k, v in standing.best.items() if k != "tally"},
+        "step": state.best_step or state.step,
+        "validation": state.best and {k: v for k, v in state.best.items() if k != "tally"},
         **provenance,
     }
     out.mkdir(parents=True, exist_ok=True)
@@ -65,9 +65,9 @@ def write_model(
         draft = Path(name)
         save_model(draft, job.card, checkpoint.chosen_weights)
         write_json(draft / RUN_RECORD, record)
-        validation = {"format_version": FORMAT_VERSION, **(standing.best or {})}
+        validation = {"format_version": FORMAT_VERSION, **(state.best or {})}
         write_json(draft / VALIDATION, validation, indent=None)
-        _write_history(draft / HISTORY, standing.history)
+        _write_history(draft / HISTORY, state.history)
         save_picture(draft / SAMPLES, _samples(open_estimator(draft), data))
         for file in sorted(MODEL_FILES, key=RUN_RECORD.__eq__):  # the record last, as the seal
             (draft / file).replace(out / file)
@@ -85,10 +85,10 @@ def _samples(estimator: Estimator, prepared: Prepared) -> np.ndarray:
     data = prepared.annotations
     rows = data.rows(data.validation_split or "train")
     rows = rows[np.unique(np.linspace(0, len(rows) - 1, SAMPLE_COUNT).astype(int))]
-    shots = [
-        shot._replace(track=-1) for shot in prepared_shots(prepared, rows, estimator.crop_size)
+    crops = [
+        crop._replace(track=-1) for crop in prepared_crops(prepared, rows, estimator.crop_size)
     ]
-    poses = estimator.estimate_all(shots)
+    poses = estimator.estimate_all(crops)
     return contact_sheet(
-        [drawn_crop(s.crop, s.transform, poses[at], SAMPLE_HEIGHT) for at, s in enumerate(shots)]
+        [drawn_crop(s.pixels, s.transform, poses[at], SAMPLE_HEIGHT) for at, s in enumerate(crops)]
     )

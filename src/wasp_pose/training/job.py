@@ -8,19 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wasp_pose import bones
-from wasp_pose.config.run import RunSettings
-from wasp_pose.data.annotations import Annotations
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.files import digest, file_digest
+from wasp_pose.core.settings.run import RunSettings
+from wasp_pose.core.versions import STAGE_VERSIONS
 from wasp_pose.data.augment import context_needed
 from wasp_pose.data.overrides import class_to_detect, is_human
 from wasp_pose.data.shards import Prepared
-from wasp_pose.errors import UserError
-from wasp_pose.files import digest, file_digest
-from wasp_pose.fingerprints import code_fingerprint
-from wasp_pose.models.card import WEIGHTS, ModelCard, TrainingData
-from wasp_pose.models.network import PoseNetwork
-from wasp_pose.models.saved import load_network
-from wasp_pose.models.transfer import transfer
+from wasp_pose.networks.transfer import transfer
+from wasp_pose.runtime.card import WEIGHTS, ModelCard, TrainingData
+from wasp_pose.tasks.build import build_network, load_network, task_class
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Job:
     def key(self) -> str:
         """Names the checkpoints, so a run resumes only its own settings, data, parent and code."""
         parts = self.settings.model_dump(mode="json"), self.card.model_dump(mode="json")
-        return digest([*parts, code_fingerprint("train")])
+        return digest([*parts, STAGE_VERSIONS["train"]])
 
 
 def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | None = None) -> Job:
@@ -55,21 +52,20 @@ def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | N
         notes.append("There is too little data for a validation split: the last weights are kept.")
 
     parent = None if init is None else load_network(init)
-    is_3d = settings.model.architecture.extra == "depth"
     model = settings.model
     if model.detect == "person" and not is_human(main):  # the architecture's default cannot hold
         model = model.model_copy(update={"detect": class_to_detect(main)})
     card = ModelCard(
         model=model,
         skeleton=main.skeleton,
-        skeleton_length_mm=_mean_skeleton_length(main, sources[0].splits) if is_3d else None,
         data=tuple(sources),
         parent=None if init is None else file_digest(init / WEIGHTS),
         inherited_data=() if parent is None else parent.card.data + parent.card.inherited_data,
     )
+    card = task_class(model).fit_card(card, main)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.train.seed)
-        network = PoseNetwork(card, pretrained=parent is None and settings.init == "imagenet")
+        network = build_network(card, pretrained=parent is None and settings.init == "imagenet")
     if parent is not None:
         notes.append(transfer(parent.state_dict(), parent.card.channels, network))
     return Job(settings, card, network.state_dict(), tuple(notes))
@@ -96,13 +92,3 @@ def _training_data(settings: RunSettings, prepared: Prepared, is_main: bool) -> 
         labels=data.labels_digest,
         splits=tuple(splits),
     )
-
-
-def _mean_skeleton_length(data: Annotations, splits: tuple[str, ...]) -> float:
-    if data.people.joints_3d is None or not data.skeleton.has(*bones.JOINTS):
-        raise UserError(
-            f"A 3D model needs 3D labels in its first data set, and the {data.format} data has "
-            "none. Name one such as Human3.6M first, or choose a 2D model."
-        )
-    joints = data.people.joints_3d[data.rows(*splits)].astype(float)
-    return round(float(bones.skeleton_lengths(joints, data.skeleton).mean()), 2)

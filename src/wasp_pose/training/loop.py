@@ -9,21 +9,21 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, distributed, nn
+from timm.layers import convert_sync_batchnorm
+from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
-from wasp_pose.cuda_graphs import Replayed
+from wasp_pose.core.errors import UserError
 from wasp_pose.data.shards import Prepared
-from wasp_pose.errors import UserError
 from wasp_pose.evaluation.result import gain
-from wasp_pose.hardware import autocast, compute_dtype
-from wasp_pose.models.backbones import freeze
-from wasp_pose.models.network import PoseNetwork
+from wasp_pose.networks.cuda_graphs import Replayed
+from wasp_pose.networks.hardware import autocast, compute_dtype
+from wasp_pose.networks.network import PoseNetwork
+from wasp_pose.tasks.build import build_network
 from wasp_pose.training.batches import Batch, Batches
-from wasp_pose.training.checkpoint import Checkpoint, Standing, Weights
+from wasp_pose.training.checkpoint import Checkpoint, TrainState, Weights
 from wasp_pose.training.events import EpochEnded, Event, Started, Stepped
 from wasp_pose.training.job import Job
-from wasp_pose.training.losses import total_loss
 from wasp_pose.training.optimisers import build_optimisers, states_of
 from wasp_pose.training.schedule import learning_rate
 from wasp_pose.training.validation import validate
@@ -56,19 +56,20 @@ class Trainer:
         torch.set_num_threads(worker.cores)
         torch.backends.cudnn.benchmark = True
 
-        start = resume or Checkpoint(Standing(), job.weights, {}, {})
-        self.standing = start.standing
-        self.best_weights = start.chosen_weights if start.standing.best else {}
-        self.network = PoseNetwork(job.card).to(worker.device)
+        start = resume or Checkpoint(TrainState(), job.weights, {}, {})
+        self.state = start.state
+        self.best_weights = start.chosen_weights if start.state.best else {}
+        self.network = build_network(job.card).to(worker.device)
         self.network.load_state_dict(start.weights)
         through = self.settings.freeze
-        self.frozen = () if through == "none" else freeze(self.network.backbone, through)
+        frozen = [] if through == "none" else self.network.backbone.freeze(through == "layer1")
+        self.frozen = tuple(f"backbone.{name}." for name in frozen)
         self.frozen_weights = {n: t for n, t in start.weights.items() if n.startswith(self.frozen)}
         self.model: Any = self._distributed(self.network) if worker.count > 1 else self.network
         self.optimisers = build_optimisers(self.network, self.settings, self.dtype, start.optimiser)
         self.scaler = torch.amp.GradScaler(worker.device.type, enabled=self.dtype == torch.float16)
-        if start.standing.scaler:
-            self.scaler.load_state_dict(start.standing.scaler)
+        if start.state.scaler:
+            self.scaler.load_state_dict(start.state.scaler)
         # Weakly, so that a search frees each trial's memory when the trial ends.
         backward = partial(Trainer._backward, weakref.proxy(self))
         # A recording cannot hold DDP's exchange of gradients, which overlaps the backward pass.
@@ -77,20 +78,20 @@ class Trainer:
 
     def run(self, last_epoch: int | None = None) -> Checkpoint:
         """Train to the end, or pause after `last_epoch`."""
-        worker, standing, per_epoch = self.worker, self.standing, self.batches.steps_per_epoch
+        worker, state, per_epoch = self.worker, self.state, self.batches.steps_per_epoch
         hardware = f"{worker.count} × {worker.device.type}, {str(self.dtype).partition('.')[2]}"
-        self._report(Started(standing.step, self.total_steps, hardware))
+        self._report(Started(state.step, self.total_steps, hardware))
         check_every = 1 if worker.device.type == "cpu" else GPU_STEPS_UNCHECKED
         losses: list[Tensor] = []
         kept_at = checked_at = reported_at = time.monotonic()
         seconds, images = 0.0, 0
 
-        steps = range(standing.step, (last_epoch or self.settings.epochs) * per_epoch)
+        steps = range(state.step, (last_epoch or self.settings.epochs) * per_epoch)
         for batch in self.batches.load(steps, worker.device, worker.cores):
             losses.append(self.step(batch))
-            standing.step += 1
-            epoch_ended = standing.step % per_epoch == 0
-            if standing.step % check_every and not epoch_ended:
+            state.step += 1
+            epoch_ended = state.step % per_epoch == 0
+            if state.step % check_every and not epoch_ended:
                 continue
 
             # The workers agree here on the loss, and on whether a checkpoint is due.
@@ -101,7 +102,7 @@ class Trainer:
             images += len(losses) * self.settings.batch_size * self.batches.frames
             losses.clear()
             if time.monotonic() - reported_at > SECONDS_BETWEEN_REPORTS:
-                self._report(Stepped(standing.step, loss, images / seconds))
+                self._report(Stepped(state.step, loss, images / seconds))
                 reported_at = time.monotonic()
 
             if epoch_ended or any(votes):
@@ -117,39 +118,40 @@ class Trainer:
 
     def step(self, batch: Batch) -> Tensor:
         """One update. Returns this worker's part of the batch's mean loss."""
-        worker, settings, step = self.worker, self.settings, self.standing.step
+        worker, settings, step = self.worker, self.settings, self.state.step
         torch.manual_seed(hash((settings.seed, step, worker.rank)))  # dropout repeats on resuming
         for group in (group for each in self.optimisers for group in each.param_groups):
             group["lr"] = learning_rate(settings, step, self.batches.steps_per_epoch)
 
-        total = self.backward(*batch).clone()
+        total = self.backward(batch.crops, *batch.targets).clone()
         for optimiser in self.optimisers:
             self.scaler.step(optimiser)
         self.scaler.update()
         return total
 
-    def _backward(self, *tensors: Tensor) -> Tensor:
+    def _backward(self, crops: Tensor, *targets: Tensor) -> Tensor:
         """Leave a batch's gradients in the parameters."""
         worker, settings = self.worker, self.settings
         for optimiser in self.optimisers:
             optimiser.zero_grad()
-        total, parts = torch.zeros((), device=worker.device), Batch(*tensors).split(self.passes)
+        total = torch.zeros((), device=worker.device)
+        parts = Batch(crops, list(targets)).split(self.passes)
         for part in parts:
             frames, samples = part.crops.shape[:2]
             with nullcontext() if worker.count == 1 or part is parts[-1] else self.model.no_sync():
                 with autocast(worker.device, self.dtype):
                     output = self.model(part.crops.flatten(0, 1), frames)
-                loss = total_loss(output, part, self.network.card, settings)
+                loss = self.batches.task.loss(output, [t.flatten(0, 1) for t in part.targets])
                 loss = loss * samples / settings.batch_size
                 self.scaler.scale(loss * worker.count).backward()  # DDP averages over workers
             total += loss.detach()
         return total
 
     def _record(self, losses: list[float]) -> float:
-        for step, loss in enumerate(losses, start=self.standing.step - len(losses) + 1):
+        for step, loss in enumerate(losses, start=self.state.step - len(losses) + 1):
             if not math.isfinite(loss):
                 raise self._diverged("loss is", step)
-            self.standing.epoch_loss += loss
+            self.state.epoch_loss += loss
         return losses[-1]
 
     def _require_finite_weights(self) -> None:
@@ -158,7 +160,7 @@ class Trainer:
                 distributed.broadcast(buffer, src=0)
         sums = [tensor.sum().float() for tensor in self.network.state_dict().values()]
         if not torch.stack(sums).isfinite().all():
-            raise self._diverged("weights are", self.standing.step)
+            raise self._diverged("weights are", self.state.step)
 
     def _diverged(self, what: str, step: int) -> Diverged:
         remedy = ", or set train.precision=fp32" if self.dtype == torch.float16 else ""
@@ -168,24 +170,24 @@ class Trainer:
         )
 
     def _end_epoch(self) -> dict[str, float]:
-        standing, settings, per_epoch = self.standing, self.settings, self.batches.steps_per_epoch
-        epoch = standing.step // per_epoch
+        state, settings, per_epoch = self.state, self.settings, self.batches.steps_per_epoch
+        epoch = state.step // per_epoch
         row = {
             "epoch": epoch,
-            "step": standing.step,
-            "loss": standing.epoch_loss / per_epoch,
-            "lr": learning_rate(settings, standing.step - 1, per_epoch),
+            "step": state.step,
+            "loss": state.epoch_loss / per_epoch,
+            "lr": learning_rate(settings, state.step - 1, per_epoch),
         }
         validates = settings.validate_every and self.validation_data.annotations.validation_split
         if validates and (epoch % settings.validate_every == 0 or epoch == settings.epochs):
             result = validate(self.network, self.validation_data, self.worker, settings.precision)
             metric, value = result.headline
             row[f"val_{metric}"] = value
-            if not standing.best or gain(metric, value, standing.best["metrics"][metric]) >= 0:
-                standing.best, standing.best_step = result.as_record(), standing.step
+            if not state.best or gain(metric, value, state.best["metrics"][metric]) >= 0:
+                state.best, state.best_step = result.as_record(), state.step
                 self.best_weights = {n: t.clone() for n, t in self.weights().items()}
-        standing.history.append(row)
-        standing.epoch_loss = 0.0
+        state.history.append(row)
+        state.epoch_loss = 0.0
         return row
 
     def weights(self) -> Weights:
@@ -194,14 +196,14 @@ class Trainer:
         return self.frozen_weights | {n: t for n, t in learnt if not n.startswith(self.frozen)}
 
     def checkpoint(self) -> Checkpoint:
-        self.standing.scaler = self.scaler.state_dict()
-        best = {} if self.standing.best_step == self.standing.step else self.best_weights
-        return Checkpoint(self.standing, self.weights(), best, states_of(self.optimisers))
+        self.state.scaler = self.scaler.state_dict()
+        best = {} if self.state.best_step == self.state.step else self.best_weights
+        return Checkpoint(self.state, self.weights(), best, states_of(self.optimisers))
 
     def _distributed(self, network: PoseNetwork) -> DistributedDataParallel:
         on_cpu = self.worker.device.type == "cpu"
         if self.worker.cluster.sync_batch_norm and not on_cpu:
-            nn.SyncBatchNorm.convert_sync_batchnorm(network)
+            convert_sync_batchnorm(network)  # PyTorch's own drops BatchNormAct2d's activation
         # Looking for unused parameters stops DDP from regrouping gradients after the first step,
         # which would make a resumed run add them up in another order.
         return DistributedDataParallel(

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
-from wasp_pose.config.run import TrainSettings
-from wasp_pose.models.layers import Readout
+from wasp_pose.core.settings.run import TrainSettings
+from wasp_pose.networks.layers import Readout
 
 MOMENTUM = 0.9
 NEWTON_SCHULZ = 3.4445, -4.775, 2.0315

@@ -1,6 +1,6 @@
 """The learning rate, as a pure function of the step."""
 
-from wasp_pose.config.run import TrainSettings
+from wasp_pose.core.settings.run import TrainSettings
 
 
 def learning_rate(settings: TrainSettings, step: int, steps_per_epoch: int) -> float:

@@ -11,13 +11,13 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from wasp_pose.config.architectures import PAPER_RATES, PAPER_SIGMA
-from wasp_pose.config.recipe import changed
-from wasp_pose.config.run import RunSettings
-from wasp_pose.config.tune import BEST, PLOT, RECORD, TABLE, Range, TuneSettings
-from wasp_pose.errors import UserError
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.files import read_versioned, write_json
+from wasp_pose.core.settings.architectures import PAPER_RATES, PAPER_SIGMA
+from wasp_pose.core.settings.recipe import changed
+from wasp_pose.core.settings.run import RunSettings
+from wasp_pose.core.settings.tune import BEST, PLOT, RECORD, TABLE, Range, TuneSettings
 from wasp_pose.evaluation.result import LOWER_IS_BETTER
-from wasp_pose.files import read_versioned, write_json
 
 FORMAT_VERSION = 1
 UNSEARCHABLE = ("model.name", "train.epochs", "train.validate_every")

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import distributed
 
-from wasp_pose.config.cluster import ClusterSettings
-from wasp_pose.hardware import best_device
-from wasp_pose.parallel import core_count
+from wasp_pose.core.parallel import core_count
+from wasp_pose.core.settings.cluster import ClusterSettings
+from wasp_pose.networks.hardware import best_device
 from wasp_pose.training.checkpoint import Checkpoint
 from wasp_pose.training.events import Event
 

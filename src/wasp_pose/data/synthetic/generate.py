@@ -8,17 +8,21 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from wasp_pose.config.data import SyntheticSettings
-from wasp_pose.console import with_progress
+from wasp_pose.core.console import with_progress
+from wasp_pose.core.files import replacing, require_replaceable
+from wasp_pose.core.geometry import enclosing_boxes
+from wasp_pose.core.parallel import map_ahead
+from wasp_pose.core.settings.data import SyntheticSettings
+from wasp_pose.core.skeleton import HUMAN36M, LSP, Skeleton
 from wasp_pose.data.annotations import (
     AREA_PER_BOX,
     DESCRIPTION,
     IMAGES,
-    PEOPLE,
+    INSTANCES,
     Annotations,
     Images,
+    Instances,
     Metric,
-    People,
 )
 from wasp_pose.data.synthetic.body import Body, random_angles
 from wasp_pose.data.synthetic.render import (
@@ -29,10 +33,6 @@ from wasp_pose.data.synthetic.render import (
     motion_blur,
     occlude,
 )
-from wasp_pose.files import replacing, require_replaceable
-from wasp_pose.geometry import enclosing_boxes
-from wasp_pose.parallel import map_ahead
-from wasp_pose.skeleton import HUMAN36M, LSP, Skeleton
 
 SPLITS = ("train", "val", "test")
 KINDS: dict[str, tuple[Skeleton, Metric]] = {
@@ -60,10 +60,10 @@ class Figure(NamedTuple):
 
 def generate(settings: SyntheticSettings, out: Path) -> None:
     """Write a data set to `out`. A picture depends only on the seed, its split and its number."""
-    require_replaceable(out, (DESCRIPTION, IMAGES, PEOPLE, *SPLITS))
+    require_replaceable(out, (DESCRIPTION, IMAGES, INSTANCES, *SPLITS))
     jobs = [(split, number) for split in SPLITS for number in range(getattr(settings, split))]
     files: list[str] = []
-    splits, groups, people = [], [], []
+    splits, groups, instances = [], [], []
     with replacing(out) as draft:
         for split in SPLITS:
             (draft / split).mkdir(parents=True)
@@ -71,7 +71,7 @@ def generate(settings: SyntheticSettings, out: Path) -> None:
         for track, take in enumerate(with_progress(takes, "Drawing", len(jobs))):
             for jpeg, table in take:
                 tracks = np.full(len(table), track if settings.kind == "clips" else -1)
-                people.append(replace(table, images=table.images + len(files), tracks=tracks))
+                instances.append(replace(table, images=table.images + len(files), tracks=tracks))
                 splits.append(jobs[track][0])
                 groups.append(str(track))
                 files.append(f"{splits[-1]}/{len(files) + 1:06d}.jpg")
@@ -79,7 +79,7 @@ def generate(settings: SyntheticSettings, out: Path) -> None:
         images = Images.of(range(1, len(files) + 1), files, splits, groups)
         skeleton, metric = KINDS[settings.kind]
         Annotations(
-            "synthetic", skeleton, metric, images, People.concatenate(people),
+            "synthetic", skeleton, metric, images, Instances.concatenate(instances),
             caveats=("synthetic figures",),
         ).save(draft)  # fmt: skip
 
@@ -97,7 +97,7 @@ class _Studio:
         self.camera = Camera(focal, (np.array(size[::-1]) - 1) / 2)
         self.backdrop = background(size, self.rng)
 
-    def take(self) -> Iterator[tuple[bytes, People]]:
+    def take(self) -> Iterator[tuple[bytes, Instances]]:
         rng = self.rng
         if self.settings.kind == "scenes":
             places = rng.permutation(np.linspace(-0.9, 0.9, 4))[: rng.integers(2, 5)]
@@ -127,7 +127,7 @@ class _Studio:
 
     def _picture(
         self, figures: list[Figure], occluder: float, blur: float = 0
-    ) -> tuple[bytes, People]:
+    ) -> tuple[bytes, Instances]:
         """`occluder` and `blur` are sizes in picture sides, or 0 for none."""
         image, rng, kind = self.backdrop.copy(), self.rng, self.settings.kind
         joints = []
@@ -159,4 +159,4 @@ class _Studio:
             extras = {"boxes": boxes, "scales": AREA_PER_BOX * boxes[:, 2:].prod(axis=1)}
         elif kind == "figures3d":
             extras = {"joints_3d": joints_3d, "cameras": [camera.focal] * 2 + [*camera.centre]}
-        return jpeg, People.of(0, keypoints, visibility, **extras)
+        return jpeg, Instances.of(0, keypoints, visibility, **extras)

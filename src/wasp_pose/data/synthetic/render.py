@@ -10,8 +10,8 @@ from typing import Self
 import cv2
 import numpy as np
 
+from wasp_pose.core.geometry import Size
 from wasp_pose.data.synthetic.body import SIDES
-from wasp_pose.geometry import Size
 
 Colour = np.ndarray
 SUBPIXEL_BITS = 4

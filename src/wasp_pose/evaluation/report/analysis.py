@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wasp_pose.core.geometry import enclosing_boxes
 from wasp_pose.data.annotations import Annotations
-from wasp_pose.data.readers.human36m import action_of
 from wasp_pose.evaluation.bootstrap import ApTally
 from wasp_pose.evaluation.mpjpe import TOLERANCE_MM
 from wasp_pose.evaluation.pck import SHARES
 from wasp_pose.evaluation.result import Result
-from wasp_pose.geometry import enclosing_boxes
+from wasp_pose.formats.human36m import action_of
 
 NEAR = 2  # tolerances
 DIAGRAM_CANDIDATES = 2000
@@ -36,7 +36,7 @@ class Analysis:
     def __init__(self, data: Annotations, result: Result) -> None:
         assert result.errors is not None
         self.data, self.result, self.errors = data, result, result.errors
-        self.people, self.counted = data.people[self.errors.rows], self.errors.counted
+        self.instances, self.counted = data.instances[self.errors.rows], self.errors.counted
         self.is_3d = self.errors.truth.shape[-1] == 3
         self.distances = np.linalg.norm(self.errors.predicted - self.errors.truth, axis=-1)
         self.ratios = self.distances / np.maximum(self.errors.tolerances, 1e-9)
@@ -61,7 +61,9 @@ class Analysis:
     def by_size(self) -> list[Group]:
         """Quarters of the people, by the longer side of their joints' extent."""
         sides = (
-            enclosing_boxes(self.people.keypoints, self.people.labelled)[:, 2:].max(axis=1).round()
+            enclosing_boxes(self.instances.keypoints, self.instances.labelled)[:, 2:]
+            .max(axis=1)
+            .round()
         )
         edges = np.unique([*np.percentile(sides, [0, 25, 50, 75]).round(), sides.max() + 1])
         return self._groups(
@@ -72,7 +74,7 @@ class Analysis:
         )
 
     def by_occlusion(self) -> list[Group]:
-        visibility = self.people.visibility
+        visibility = self.instances.visibility
         unseen = (visibility < 2).sum(axis=1, keepdims=True)
         return self._groups({
             "visible joints": visibility == 2,
@@ -85,7 +87,9 @@ class Analysis:
     def by_action(self) -> list[Group]:
         if self.data.format != "human36m":
             return []
-        actions = np.array([action_of(name) for name in self.data.images.ids[self.people.images]])
+        actions = np.array(
+            [action_of(name) for name in self.data.images.ids[self.instances.images]]
+        )
         return self._groups({str(name): (actions == name)[:, None] for name in np.unique(actions)})
 
     def _groups(self, masks: dict[str, Any]) -> list[Group]:
@@ -103,7 +107,7 @@ class Analysis:
         errors, order = self.errors, self.data.skeleton.mirror_order
         wrong, absent = self.counted & (self.ratios > 1), np.isinf(self.distances)
         to_partner = np.linalg.norm(errors.predicted - errors.truth[:, order], axis=-1)
-        swapped = wrong & self.people.labelled[:, order] & (to_partner <= errors.tolerances)
+        swapped = wrong & self.instances.labelled[:, order] & (to_partner <= errors.tolerances)
         rest = wrong & ~swapped & ~absent
         kinds = {
             "left/right swaps": swapped,
@@ -126,10 +130,10 @@ class Analysis:
 
     def diagram(self) -> tuple[np.ndarray, np.ndarray]:
         """A pose whose joints lie far apart: (K, 2) within 0 to 1, and (K,) which it has."""
-        counts = self.people.labelled.sum(axis=1)
-        people = self.people[np.flatnonzero(counts == counts.max())[:DIAGRAM_CANDIDATES]]
-        boxes = enclosing_boxes(people.keypoints, people.labelled)[:, None]
-        points = people.keypoints - boxes[..., :2] - boxes[..., 2:] / 2
+        counts = self.instances.labelled.sum(axis=1)
+        instances = self.instances[np.flatnonzero(counts == counts.max())[:DIAGRAM_CANDIDATES]]
+        boxes = enclosing_boxes(instances.keypoints, instances.labelled)[:, None]
+        points = instances.keypoints - boxes[..., :2] - boxes[..., 2:] / 2
         points = points / np.maximum(boxes[..., 2:].max(axis=-1, keepdims=True), 1e-6) + 0.5
         usual = np.median(points[..., 1], axis=0)  # of the heights, so that it stands as most do
         oddness = [
@@ -138,4 +142,4 @@ class Analysis:
             for p in points
         ]
         best = int(np.argmin(oddness))
-        return points[best], people.labelled[best]
+        return points[best], instances.labelled[best]

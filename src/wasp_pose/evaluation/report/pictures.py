@@ -7,16 +7,16 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from wasp_pose.bones import from_root
+from wasp_pose.core.bones import from_root
+from wasp_pose.core.geometry import box_transforms
 from wasp_pose.data.annotations import Annotations
-from wasp_pose.data.images import UnreadableImage
-from wasp_pose.evaluation.crops import shots_of
+from wasp_pose.evaluation.crops import crops_of
 from wasp_pose.evaluation.report.analysis import Analysis
 from wasp_pose.evaluation.result import Predictions
-from wasp_pose.geometry import box_transforms
-from wasp_pose.inference.drawing import drawn_crop
-from wasp_pose.inference.drawing_3d import view_3d
-from wasp_pose.inference.shots import Shot
+from wasp_pose.media.drawing import drawn_crop
+from wasp_pose.media.drawing_3d import view_3d
+from wasp_pose.media.images import UnreadableImage
+from wasp_pose.runtime.estimator import Crop
 
 SIDE = 256
 CASES = 8
@@ -32,10 +32,10 @@ class Case(NamedTuple):
 def drawn_cases(analysis: Analysis, predictions: Predictions) -> dict[str, list[Case]]:
     data, errors, sections = analysis.data, analysis.errors, analysis.cases(CASES)
     positions = np.unique(np.concatenate([*sections.values()]))
-    shots = dict(zip(positions, _shots(data, errors.rows[positions]), strict=True))
+    crops = dict(zip(positions, _crops(data, errors.rows[positions]), strict=True))
 
     def case(position: int) -> Case:
-        (crop, transform, *_), row = shots[position], errors.rows[position]
+        (crop, transform, *_), row = crops[position], errors.rows[position]
         truth, answer = data.poses(row[None]), errors.answers[position]
         found = predictions.poses[[answer] if answer >= 0 else slice(0)]
         found = replace(found, keypoint_scores=truth.keypoint_scores[: len(found)])  # as scored
@@ -47,7 +47,7 @@ def drawn_cases(analysis: Analysis, predictions: Predictions) -> dict[str, list[
                 for each in (found, truth)
             )
             pictures["3D, truth in grey"] = view_3d(found, SIDE, truth)
-        counted, image = errors.counted[position], data.images[data.people.images[row]]
+        counted, image = errors.counted[position], data.images[data.instances.images[row]]
         name = image.files[0] + (f", frame {image.frames[0]}" if image.frames[0] >= 0 else "")
         right = int((analysis.ratios[position][counted] <= 1).sum())
         return Case(name, right, int(counted.sum()), {k: _url(v) for k, v in pictures.items()})
@@ -55,13 +55,13 @@ def drawn_cases(analysis: Analysis, predictions: Predictions) -> dict[str, list[
     return {title: [case(position) for position in chosen] for title, chosen in sections.items()}
 
 
-def _shots(data: Annotations, rows: np.ndarray) -> list[Shot]:
+def _crops(data: Annotations, rows: np.ndarray) -> list[Crop]:
     try:
-        return list(shots_of(data, rows, (SIDE, SIDE)))
+        return list(crops_of(data, rows, (SIDE, SIDE)))
     except UnreadableImage:  # predictions can be scored with the labels alone
         boxes, blank = data.poses(rows).boxes, np.full((SIDE, SIDE, 3), 235, np.uint8)
         transforms = box_transforms(boxes, np.full((len(rows), 2), np.inf), (SIDE, SIDE))
-        return [Shot(blank, *pair) for pair in zip(transforms, boxes, strict=True)]
+        return [Crop(blank, *pair) for pair in zip(transforms, boxes, strict=True)]
 
 
 def _url(picture: np.ndarray) -> str:

@@ -1,0 +1,107 @@
+"""An export that has been checked against PyTorch, or none."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from wasp_pose.core.console import tell
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.files import replacing, require_replaceable, write_json
+from wasp_pose.core.geometry import Size, warp
+from wasp_pose.data.annotations import Annotations
+from wasp_pose.evaluation.bootstrap import difference_interval
+from wasp_pose.evaluation.crops import crops_of
+from wasp_pose.evaluation.evaluate import predict_split
+from wasp_pose.evaluation.gate import describe_difference
+from wasp_pose.evaluation.result import gain
+from wasp_pose.evaluation.score import score
+from wasp_pose.networks.engine import TorchEngine
+from wasp_pose.networks.export import calibration_inputs, write_graph
+from wasp_pose.prediction.loading import open_estimator
+from wasp_pose.runtime.card import (
+    CARD,
+    EXPORT_FILES,
+    EXPORT_RECORD,
+    FORMAT_VERSION,
+    network_digest,
+    record_of,
+)
+from wasp_pose.runtime.estimator import Estimator
+from wasp_pose.tasks.build import load_network
+
+CALIBRATION_CROPS = 200
+MAX_ERROR, MAX_INT8_ERROR = 1e-3, 0.25  # of an output, as a share of its norm
+MAX_INT8_LOSS = 1.0  # points of the validation score; for MPJPE, mm
+
+
+def export(folder: Path, out: Path, format: str, data: Annotations | None = None) -> None:
+    """With `data`, in int8, calibrated on its training split."""
+    require_replaceable(out, EXPORT_FILES)
+    network = load_network(folder)
+    size = network.card.model.input_size
+    crops = _patterns(size) if data is None else _training_crops(data, size)
+    reference = Estimator(network.card, TorchEngine(network, torch.device("cpu"), "fp32"))
+    with replacing(out) as draft:
+        draft.mkdir()
+        shutil.copyfile(folder / CARD, draft / CARD)
+        tell(f"Exporting to {format}" + f", in int8 from {len(crops)} crops" * (data is not None))
+        write_graph(network, draft, format, calibration_inputs(network, crops) if data else None)
+
+        error = largest_error(open_estimator(draft, "fp32"), reference, crops)
+        if not error <= (MAX_ERROR if data is None else MAX_INT8_ERROR):
+            raise UserError(
+                f"The export's outputs are {error:.2%} off PyTorch's, so it is not saved."
+            )
+        tell(f"Its outputs are within {error:.4%} of PyTorch's.")
+        record = {"format_version": FORMAT_VERSION, "format": format, "int8": data is not None}
+        record |= {"error": error, "parent": network_digest(folder)}
+        origin = record_of(folder)
+        record |= {key: origin.get(key) for key in ("git_commit", "search", "mlflow_run")}
+        if data is not None and (split := data.validation_split):
+            record["validation_scores"] = _compare_scores(
+                open_estimator(draft), reference, data, split
+            )
+        write_json(draft / EXPORT_RECORD, record)
+
+
+def largest_error(exported: Estimator, reference: Estimator, crops: np.ndarray) -> float:
+    """Over batches of other sizes than the traced one; for a video model, of two frames each."""
+    errors, frames = [], 1 + reference.has_memory
+    for count in (1, 3):
+        batch = crops[np.arange(count * frames) % len(crops)]
+        outputs = (each.engine(batch, frames, None) for each in (exported, reference))
+        for ours, theirs in zip(*outputs, strict=True):
+            if ours is not None and theirs is not None:
+                errors.append(np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) + 1e-9))
+    return float(np.max(errors))
+
+
+def _compare_scores(
+    exported: Estimator, reference: Estimator, data: Annotations, split: str
+) -> dict[str, float]:
+    ours, theirs = (
+        score(data, split, predict_split(e, data, split)) for e in (exported, reference)
+    )
+    (metric, value), difference = ours.headline, describe_difference(ours, theirs)
+    low, high = difference_interval(ours.tally, theirs.tally)
+    if gain(metric, value, theirs.headline[1]) < -MAX_INT8_LOSS and low * high > 0:
+        raise UserError(
+            f"int8 loses too much on the {split} split: {difference}. Leave out --int8."
+        )
+    tell(f"On the {split} split, int8 less PyTorch: {difference}")
+    return {metric: value, f"{metric}_pytorch": theirs.headline[1]}
+
+
+def _training_crops(data: Annotations, size: Size) -> np.ndarray:
+    if not len(rows := data.rows("train")):
+        raise UserError(f"int8 is calibrated on training data, and {data.root} has no such split.")
+    chosen = np.random.default_rng(0).permutation(rows)[:CALIBRATION_CROPS]
+    return np.stack([crop.pixels for crop in crops_of(data, np.sort(chosen), size)])
+
+
+def _patterns(size: Size) -> np.ndarray:
+    """Smooth random pictures."""
+    coarse = np.random.default_rng(0).integers(0, 256, (6, 9, 9, 3), np.uint8)
+    return np.stack([warp(each, np.diag([size[1] / 8, size[0] / 8, 1]), size) for each in coarse])

@@ -1,0 +1,1 @@
+"""Skeletons, poses, geometry, settings, errors and small helpers."""

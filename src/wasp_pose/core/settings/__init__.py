@@ -1,0 +1,1 @@
+"""The typed settings, which `docs/settings.md` lists."""

@@ -1,0 +1,1 @@
+"""The file formats of labels and results, one in each file."""

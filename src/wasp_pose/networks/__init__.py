@@ -1,0 +1,1 @@
+"""Trunks, heads and layers, and running or exporting them with PyTorch."""

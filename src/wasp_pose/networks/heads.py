@@ -1,0 +1,53 @@
+"""From a trunk's features to heatmaps."""
+
+import torch
+from torch import Tensor, nn
+
+from wasp_pose.core.settings.run import ModelSettings
+from wasp_pose.networks.layers import Features, HalvingPool, Readout, Resize, conv_bn_relu
+from wasp_pose.networks.wasp import build_wasp
+
+
+def build_head(low: int, deep: int, outputs: int, settings: ModelSettings) -> nn.Module:
+    """For a trunk with `low` and `deep` channels, and `outputs` heatmaps."""
+    if settings.wasp == "none" and not settings.architecture.head.always_decodes:
+        return PlainHead(deep, outputs)
+    return WaterfallHead(low, deep, outputs, settings)
+
+
+class WaterfallHead(nn.Module):
+    """UniPose+'s WASP and decoder (its Fig. 4); in other widths, OmniPose's WASPv2 (Eq. 2)."""
+
+    def __init__(self, low: int, deep: int, outputs: int, settings: ModelSettings) -> None:
+        super().__init__()
+        width = settings.decoder_width
+        narrowed = max(round(width * settings.architecture.head.low_share), 1)
+        self.wasp = nn.Sequential(build_wasp(deep, settings), nn.Dropout(settings.dropout))
+        self.low = conv_bn_relu(low, narrowed)
+        if settings.heatmap_stride == 8:
+            self.low.append(HalvingPool())
+        self.resize = Resize()
+        self.decoder = nn.Sequential(
+            conv_bn_relu(settings.wasp_width + narrowed, width, 3),
+            nn.Dropout(settings.dropout),
+            conv_bn_relu(width, width, 3),
+            nn.Dropout(settings.dropout / 5),
+        )
+        self.readout = Readout(width, outputs)
+
+    def forward(self, low: Tensor, deep: Tensor) -> Features:
+        low = self.low(low)
+        context = self.resize(self.wasp(deep), low)
+        decoded = self.decoder(torch.cat([context, low], dim=1))
+        return Features(context, decoded, self.readout(decoded))
+
+
+class PlainHead(nn.Module):
+    """HRNet's own head: one convolution."""
+
+    def __init__(self, deep: int, outputs: int) -> None:
+        super().__init__()
+        self.readout = Readout(deep, outputs)
+
+    def forward(self, low: Tensor, deep: Tensor) -> Features:
+        return Features(deep, deep, self.readout(deep))

@@ -1,0 +1,53 @@
+"""HRNet, the trunk of OmniPose, and the separable form of it in OmniPose-Lite."""
+
+from torch import Tensor, nn
+
+from wasp_pose.core.settings.run import ModelSettings
+from wasp_pose.networks.layers import separable
+from wasp_pose.networks.modulation import modulated_deconvolution
+from wasp_pose.networks.trunks.base import Trunk, timm_trunk
+
+
+class HRNet(Trunk):
+    """HRNet's high-resolution branch, with OmniPose's changes where the settings ask for them."""
+
+    is_separable = False
+
+    def __init__(self, settings: ModelSettings, pretrained: bool) -> None:
+        super().__init__()
+        pretrained = pretrained and not self.is_separable  # no weights would fit
+        trunk = timm_trunk(settings.architecture.trunk.backbone, pretrained, feature_location="")
+        last = trunk.stage4[-1]
+        last.fuse_layers = last.fuse_layers[:1]  # the other rows feed only the classifier
+        if self.is_separable:
+            _make_separable(trunk)
+        if settings.modulation in ("blur", "full"):
+            for module in (*trunk.stage2, *trunk.stage3, *trunk.stage4):
+                for target, row in enumerate(module.fuse_layers):
+                    for octaves, path in enumerate(row[target + 1 :], start=1):
+                        rescale = settings.modulation == "full"
+                        path[2] = modulated_deconvolution(path[1].num_features, octaves, rescale)
+        self.trunk = trunk
+        self.channels = [trunk.layer1[-1].bn3.num_features, last.num_in_chs[0]]
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        trunk = self.trunk
+        stem = trunk.act1(trunk.bn1(trunk.conv1(images)))
+        low = trunk.layer1(trunk.act2(trunk.bn2(trunk.conv2(stem))))
+        branches = trunk.stage2([transition(low) for transition in trunk.transition1])
+        branches = trunk.stage3([*branches, trunk.transition2[-1](branches[-1])])
+        branches = trunk.stage4([*branches, trunk.transition3[-1](branches[-1])])
+        return low, branches[0]
+
+
+class SeparableHRNet(HRNet):
+    is_separable = True
+
+
+def _make_separable(module: nn.Module) -> None:
+    for name, child in module.named_children():
+        if isinstance(child, nn.Conv2d):
+            shape = child.in_channels, child.out_channels, child.kernel_size[0], child.stride[0]
+            setattr(module, name, separable(*shape))
+        else:
+            _make_separable(child)

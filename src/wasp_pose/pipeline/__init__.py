@@ -1,0 +1,1 @@
+"""Whole runs and searches, the DVC stages, new projects and workspaces."""

@@ -1,0 +1,113 @@
+"""What a data set holds, in words and in a picture."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wasp_pose.core.console import print_table
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.geometry import transform_points, warp
+from wasp_pose.core.settings.run import AugmentSettings
+from wasp_pose.data.annotations import Annotations, count_note
+from wasp_pose.data.augment import Draws, augmented_transforms
+from wasp_pose.data.shards import is_prepared
+from wasp_pose.data.survey import Survey
+from wasp_pose.evaluation.crops import crops_of
+from wasp_pose.media.drawing import contact_sheet, drawn_crop, save_picture
+from wasp_pose.media.images import SUFFIXES, UnreadableImage
+
+SHEET_PEOPLE, SHEET_VIEWS, TILE = 10, 4, (224, 224)
+
+
+def surveyed(data: Annotations) -> Survey:
+    survey = Survey(data)
+    for _ in () if is_prepared(data.root) else survey.walk("Checking"):
+        pass
+    return survey
+
+
+def findings(survey: Survey) -> dict[str, Any]:
+    data, skeleton = survey.data, survey.data.skeleton
+    rows = data.rows(*(split for split in data.splits if split not in data.unlabelled))
+    counts = data.instances.labelled[rows].sum(axis=0).tolist()
+    never = [joint for joint, count in zip(skeleton.joints, counts, strict=True) if not count]
+    return {
+        "format": data.format,
+        "joints": list(skeleton.joints),
+        "flip_pairs": [list(pair) for pair in skeleton.flip_pairs] * skeleton.can_mirror,
+        "splits": {
+            split: {"images": len(data.image_rows(split)), "instances": len(data.rows(split))}
+            for split in data.splits
+        },
+        "reported_split": data.reported_split,
+        "validation_split": data.validation_split,
+        "instances": len(rows),
+        "labelled": dict(zip(skeleton.joints, counts, strict=True)),
+        "unreadable": survey.unreadable,
+        "overlapping": survey.overlapping,
+        "notes": [
+            *data.notes,
+            *survey.notes,
+            *count_note("Joints that are never labelled, and cannot be learnt", never),
+            *count_note("Images that cannot be read", survey.unreadable),
+        ],
+    }
+
+
+def print_findings(found: dict[str, Any]) -> None:
+    print(f"Format: {found['format']}, with {len(found['joints'])} joints\n")
+    roles = {found["reported_split"]: "reported", found["validation_split"]: "validation"}
+    splits = ((s, *counts.values(), roles.get(s, "")) for s, counts in found["splits"].items())
+    print_table(("split", "images", "instances", "role"), splits)
+    partners = {a: b for pair in found["flip_pairs"] for a, b in (pair, pair[::-1])}
+    print()
+    print_table(
+        ("joint", "labelled", "%", "in a mirror"),
+        (
+            (joint, count, round(100 * count / max(found["instances"], 1)), partners.get(joint, ""))
+            for joint, count in found["labelled"].items()
+        ),
+    )
+    print("", *found["notes"], *found["overlapping"][1:20], sep="\n")
+
+
+def save_sheet(data: Annotations, out: Path) -> Path:
+    """`out` is a picture's name, or else a folder."""
+    path = out if out.suffix.lower() in SUFFIXES else out / "labels.jpg"
+    if path.exists() and path.resolve() in {(data.root / f).resolve() for f in data.images.files}:
+        raise UserError(f"{path} is one of the data set's images. Name another file.")
+    save_picture(path, _sheet(data))
+    return path
+
+
+def _sheet(data: Annotations) -> np.ndarray:
+    """Some people, each with their labels as evaluation sees them and as training might."""
+    rows, skeleton, tiles = data.rows(*data.splits), data.skeleton, []
+    rows = rows[data.instances.labelled[rows].any(axis=1)]
+    rows = rows[np.unique(np.linspace(0, len(rows) - 1, SHEET_PEOPLE).astype(int))]
+    rng, wide = np.random.default_rng(0), (2 * TILE[0], 2 * TILE[1])
+    for row in rows:
+        try:
+            (crop,) = crops_of(data, row[None], wide)
+        except UnreadableImage:
+            continue
+        person = data.instances[[row] * (SHEET_VIEWS - 1)]
+        draws = Draws.sample(AugmentSettings(), len(person), rng, skeleton.can_mirror)
+        transforms = augmented_transforms(
+            draws, np.array([[0, 0, *wide]] * len(person), float), np.array([wide] * len(person)),
+            transform_points(crop.transform, person.keypoints), person.labelled, skeleton, TILE, 3,
+        )  # fmt: skip
+        truth = data.poses(row[None])
+        tiles.append(drawn_crop(crop.pixels, crop.transform, truth, TILE[0]))
+        for transform, mirrored in zip(transforms, draws.mirrored, strict=True):
+            order = skeleton.mirror_order if mirrored else slice(None)
+            seen = replace(
+                truth,
+                keypoints=truth.keypoints[:, order],
+                keypoint_scores=truth.keypoint_scores[:, order],
+            )
+            view = warp(crop.pixels, transform, TILE)
+            tiles.append(drawn_crop(view, transform @ crop.transform, seen, TILE[0]))
+    return contact_sheet(tiles or [np.zeros((*TILE, 3), np.uint8)], 2 * SHEET_VIEWS)

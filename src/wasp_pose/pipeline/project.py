@@ -1,0 +1,175 @@
+"""A new git and DVC project, from the packaged graph and recipes."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
+
+from wasp_pose.core.console import tell
+from wasp_pose.core.errors import UserError, suggestion
+from wasp_pose.core.files import require_lasting
+from wasp_pose.core.settings.data import LabelSettings, PrepareSettings
+from wasp_pose.core.settings.run import RunSettings
+from wasp_pose.core.versions import PACKAGE
+from wasp_pose.data.annotations import Annotations
+from wasp_pose.data.shards import is_prepared
+from wasp_pose.data.sources import is_url, public_name
+from wasp_pose.formats.read import read_dataset
+from wasp_pose.pipeline.check import findings, print_findings, surveyed
+from wasp_pose.pipeline.datasets import sized_for
+from wasp_pose.pipeline.model_names import starting_model
+from wasp_pose.runtime.card import ModelCard
+
+# A wheel has them inside the package, and a checkout at its root.
+RECIPES = PACKAGE / "recipes" if (PACKAGE / "recipes").is_dir() else PACKAGE.parents[1]
+OWN_NAMES = ("params.yaml", "dvc.yaml", "dvc.lock", "outputs")
+IGNORED = [
+    "/outputs/",
+    "/data/",
+    ".wasp-pose/",
+    "mlflow.db*",
+    "mlruns/",
+    "dvc_plots/",
+    ".env",
+    ".venv/",
+]
+
+
+def create_project(
+    folder: Path, source: str | None, recipe: str | None, init: str | None, labels: LabelSettings
+) -> None:
+    require_lasting(folder)
+    if folder.is_file() or (taken := [n for n in OWN_NAMES if os.path.lexists(folder / n)]):
+        what = "is a file" if folder.is_file() else f"holds {taken[0]} already"
+        raise UserError(f"{folder} {what}, and init overwrites nothing. Name a new folder.")
+    if shutil.which("git") is None:
+        raise UserError("A project needs git. Install it.")
+    if source is None and (init or labels.category or labels.skeleton):
+        raise UserError("--init, --category and --skeleton go with --data.")
+
+    params = _packaged(recipe) if recipe or source is None else None
+    if source is not None:
+        data, source = _checked(source, labels)
+        params = params or _suggested(data, _registry_name(folder), init)
+        run = next(iter(params["runs"].values()))
+        main = [*params["runs"].values()][-1]["data"][0]
+        params["data"][main] = _from(folder, source)
+        if init and init.startswith("models:/"):  # the project's own registry may not have it
+            init = str(shutil.copytree(starting_model(init), folder / "data" / "pretrained"))
+        if init:
+            run |= {"init": "random", "pretrained": _from(folder, init)}
+        given = {
+            "category": labels.category,
+            "skeleton": labels.skeleton and _from(folder, labels.skeleton),
+        }
+        params["prepare"].update({key: value for key, value in given.items() if value})
+    assert params is not None
+
+    _write(folder, params)
+    for name, path in params["data"].items():
+        if not (is_url(path) or path.startswith("outputs/") or (folder / path).exists()):
+            tell(f"The recipe also needs {name}: put it, or a link to it, at {folder / path}.")
+    tell(f"Next: cd {shlex.quote(str(folder))} && dvc repro")
+
+
+def _packaged(name: str | None) -> Any:
+    files = {file.parent.name: file for file in sorted(RECIPES.glob("pipelines/*/params.yaml"))}
+    files["default"] = RECIPES / "params.yaml"
+    if (file := files.get(name or "default")) is None:
+        raise UserError(f"There is no recipe '{name}'. {suggestion(str(name), files)}")
+    return YAML().load(file.read_text(encoding="utf-8").replace("../../data/", "data/"))
+
+
+def _checked(source: str, labels: LabelSettings) -> tuple[Annotations, str]:
+    """The labels, and the source that holds their images too, so that DVC sees all changes."""
+    if public_name(source) != source:
+        raise UserError("That URL holds credentials, which git would keep. Download it first.")
+    data = read_dataset(source, labels)
+    if is_prepared(data.root):
+        raise UserError(f"{source} is prepared already. A project starts from the original files.")
+    if Path(source).suffix.lower() in (".json", ".yaml", ".yml") and not is_url(source):
+        if read_dataset(data.root, labels).labels_digest != data.labels_digest:
+            raise UserError(f"A project reads all of {data.root}. Move its other label files away.")
+        source = str(data.root)
+    survey = surveyed(data)
+    print_findings(findings(survey))
+    survey.require_sound()
+    if not len(data.rows("train")) or data.validation_split is None:
+        raise UserError(
+            f"{source} cannot fill a training, a validation and a reported split. "
+            "Label more images, or add a training split."
+        )
+    return data, source
+
+
+def _suggested(data: Annotations, name: str, init: str | None) -> Any:
+    from wasp_pose.pipeline.suggest import suggest_run  # imports PyTorch, to see the hardware
+
+    run = suggest_run(data, ModelCard.read(starting_model(init)).model if init else None)
+    settings = RunSettings.model_validate(run)
+    size, train = "×".join(map(str, settings.model.input_size)), settings.train
+    tell(f"Chose {settings.model.name} at {size}, for {train.epochs} epochs: see params.yaml.")
+    if subject := settings.model.detect:
+        tell(f"To predict, it will need a box for each {subject}: from a detector, or --boxes.")
+    params = CommentedMap(
+        synthetic={},
+        data={"labels": ""},
+        prepare=sized_for(settings, PrepareSettings()).model_dump(exclude_none=True),
+        runs={"pose": {"data": ["labels"], "init": "imagenet", **run, "registry": {"name": name}}},
+    )
+    params.yaml_set_start_comment("Chosen for this data and machine. Edit it, then `dvc repro`.")
+    return params
+
+
+def _registry_name(folder: Path) -> str:
+    return re.sub(r"[^\w-]+", "-", folder.resolve().name).strip("-") or "pose"
+
+
+def _from(folder: Path, source: str) -> str:
+    """`source` as the project's stages must name it."""
+    if is_url(source):
+        return source
+    path = Path(source).expanduser().resolve()
+    if folder.resolve().is_relative_to(path):
+        raise UserError(f"The project would lie inside its own data, {path}. Put it beside that.")
+    return Path(os.path.relpath(path, folder.resolve())).as_posix()
+
+
+def _write(folder: Path, params: Any) -> None:
+    def run(*command: str, check: bool = True) -> bool:
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        if check and done.returncode:
+            raise UserError(f"`{shlex.join(command)}` failed in {folder}: {done.stderr.strip()}")
+        return not done.returncode
+
+    folder.mkdir(parents=True, exist_ok=True)
+    if is_new := not (folder / ".git").exists():
+        run("git", "init", "--quiet")
+    if not (folder / ".dvc").exists():  # as `dvc init` would, less its analytics and update check
+        (folder / ".dvc").mkdir()
+        (folder / ".dvc/config").write_text(
+            "[core]\n    analytics = false\n    check_update = false\n"
+        )
+        (folder / ".dvc/.gitignore").write_text("/config.local\n/tmp\n/cache\n")
+    inside = [
+        f"/{p}"
+        for p in params["data"].values()
+        if not is_url(p) and not p.startswith(("../", "outputs/", "data/"))
+    ]
+    with (folder / ".gitignore").open("a", encoding="utf-8") as file:
+        file.write("\n" * bool(file.tell()) + "".join(f"{line}\n" for line in IGNORED + inside))
+    shutil.copyfile(RECIPES / "dvc.yaml", folder / "dvc.yaml")
+    yaml = YAML()
+    yaml.default_flow_style, yaml.width = None, 100
+    yaml.dump(params, folder / "params.yaml")
+
+    if is_new:
+        run("git", "add", ".dvc", ".gitignore", "dvc.yaml", "params.yaml")
+        if not run("git", "commit", "--quiet", "--message=Start a wasp-pose project", check=False):
+            tell("git made no first commit. Set its user.name and user.email, and commit.")

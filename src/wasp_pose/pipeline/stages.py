@@ -1,0 +1,178 @@
+"""The stages of `dvc.yaml`. Each runs in a recipe's folder, and imports only what it needs."""
+
+import csv
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wasp_pose.core.console import tell
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.files import file_digest, read_json, replacing, write_json
+from wasp_pose.core.settings.recipe import Recipe, Run, changed
+from wasp_pose.core.settings.run import FRESH_STARTS
+from wasp_pose.core.settings.tune import BEST
+from wasp_pose.core.versions import STAGE_VERSIONS
+from wasp_pose.pipeline.model_names import starting_model
+from wasp_pose.pipeline.preflight import require_drivable_gpu
+
+if TYPE_CHECKING:
+    from wasp_pose.data.shards import Prepared
+
+OUTPUTS = Path("outputs")
+CODE, SYNTHETIC, DATA, PLANS = (OUTPUTS / name for name in ("code", "synthetic", "data", "plans"))
+MODELS, CURVES, SCORES, METRICS = (OUTPUTS / n for n in ("models", "curves", "scores", "metrics"))
+SEARCHES, REPORTS, VERSIONS = (OUTPUTS / name for name in ("searches", "reports", "versions.json"))
+
+
+def fingerprint(recipe: Recipe) -> None:
+    require_drivable_gpu(recipe.cluster)
+    for stage in STAGE_VERSIONS:
+        # DVC's templates cannot name a file that only some recipes have.
+        own = recipe.prepare.skeleton if stage == "prepare" else None
+        write_json(CODE / stage, STAGE_VERSIONS[stage] + (file_digest(Path(own)) if own else ""))
+    for start in FRESH_STARTS:  # every run depends on models/INIT, so these must exist as well
+        write_json(MODELS / start, start)
+
+
+def generate(recipe: Recipe, name: str) -> None:
+    from wasp_pose.data.synthetic.generate import generate
+
+    generate(recipe.synthetic[name], SYNTHETIC / name)
+
+
+def prepare(recipe: Recipe, name: str) -> None:
+    from wasp_pose.pipeline.datasets import prepare_on, read_and_tell
+
+    data = read_and_tell(recipe.data[name], recipe.prepare)
+    prepare_on(recipe.cluster, data, DATA / name, recipe.prepare)
+
+
+def plan(recipe: Recipe) -> None:
+    """Write down exactly what each run's stages depend on, which DVC's templates cannot express."""
+    from wasp_pose.runtime.card import network_digest
+
+    for name, run in recipe.runs.items():
+        data = [read_json(DATA / each / "prepared.json")["fingerprint"] for each in run.data]
+        if run.boxes is not None and not Path(run.boxes).is_file():
+            raise UserError(f"runs.{name}.boxes names {run.boxes}, which does not exist.")
+        # With boxes, evaluation reads the original files, and so depends on the readers too.
+        boxes = run.boxes and [file_digest(Path(run.boxes)), STAGE_VERSIONS["prepare"]]
+        settings = run.training().model_dump(mode="json")
+        start = {
+            "data": data,
+            "pretrained": run.pretrained and network_digest(starting_model(run.pretrained)),
+        }
+        write_json(PLANS / name / "train.json", start | {"settings": settings})
+        search = run.tune and {
+            **start,
+            "settings": run.training().shortened(run.tune.epochs).model_dump(mode="json"),
+            "search": run.tune.model_dump(mode="json"),
+        }
+        write_json(PLANS / name / "tune.json", search)
+        write_json(PLANS / name / "evaluate.json", {"data": data[0], "boxes": boxes})
+
+
+def tune(recipe: Recipe, name: str) -> None:
+    """A run without a search chooses nothing, so that every run has the same graph."""
+    run = recipe.runs[name]
+    if run.tune is None:
+        write_json(SEARCHES / name / BEST, {})
+        return
+    from wasp_pose.pipeline.tune import tune
+
+    tune(run.training(), run.tune, _datasets(run), SEARCHES / name, recipe.cluster, _init(run))
+
+
+def train(recipe: Recipe, name: str) -> None:
+    from wasp_pose.pipeline.train import train
+    from wasp_pose.runtime.card import HISTORY
+
+    run, best = recipe.runs[name], SEARCHES / name / BEST
+    settings = changed(run.training(), read_json(best), str(best))
+    train(settings, _datasets(run), MODELS / name, recipe.cluster, _init(run), best.parent)
+
+    with (MODELS / name / HISTORY).open() as file:
+        history = list(csv.DictReader(file))
+    score = next((column for column in history[0] if column.startswith("val_")), "lr")
+    for curve, column in (("loss", "loss"), ("validation", score)):
+        points = [f"{row['epoch']},{row[column]}\n" for row in history if row[column]]
+        with replacing(CURVES / name / f"{curve}.csv") as draft:
+            draft.write_text("".join([f"epoch,{column}\n", *points]))
+
+
+def _datasets(run: Run) -> list["Prepared"]:
+    from wasp_pose.data.shards import Prepared
+
+    return [Prepared(DATA / name) for name in run.data]
+
+
+def _init(run: Run) -> Path | None:
+    if run.pretrained:
+        return starting_model(run.pretrained)
+    return None if run.init in FRESH_STARTS else MODELS / run.init
+
+
+def evaluate(recipe: Recipe, name: str) -> None:
+    from wasp_pose.evaluation.evaluate import evaluate_model
+    from wasp_pose.formats.read import read_dataset
+    from wasp_pose.prediction.loading import open_estimator
+
+    run, estimator = recipe.runs[name], open_estimator(MODELS / name)
+    data, report = read_dataset(DATA / run.data[0]), REPORTS / f"{name}.html"
+    result = evaluate_model(estimator, data, report=report)
+    assert result is not None
+    scores: dict[str, Any] = result.as_json()
+    metrics = dict([result.headline])
+    if run.boxes is not None:
+        originals = read_dataset(recipe.data[run.data[0]], recipe.prepare)
+        detected = evaluate_model(estimator, originals, boxes=Path(run.boxes))
+        assert detected is not None
+        scores["detected_boxes"] = detected.as_json()
+        metrics[f"{detected.headline[0]}_detected_boxes"] = detected.headline[1]
+    write_json(SCORES / f"{name}.json", scores)
+    write_json(METRICS / f"{name}.json", {key: round(value, 2) for key, value in metrics.items()})
+    tell(f"{name}: {result.headline[0]} {result.headline[1]:.2f} ({result.protocol})")
+    tell(f"The report is {report}")
+
+
+def register(recipe: Recipe) -> None:
+    from wasp_pose.registry.versions import register
+
+    versions = []
+    for name, run in recipe.runs.items():
+        if run.registry is not None:
+            scores, report = read_json(SCORES / f"{name}.json"), REPORTS / f"{name}.html"
+            versions.append(
+                register(MODELS / name, run.registry.name, scores, run.registry, [report])
+            )
+            tell(str(versions[-1]))
+    write_json(VERSIONS, [{"name": each.name, "version": each.version} for each in versions])
+
+
+def promote(recipe: Recipe) -> None:
+    """A candidate that loses, or cannot be compared, is no failure. A rollback is not undone."""
+    from wasp_pose.pipeline.promote import show
+    from wasp_pose.registry.promotion import NotCompared, promote
+
+    for each in read_json(VERSIONS):
+        try:
+            show(promote(**each, once=True))
+        except NotCompared as reason:
+            tell(f"Not promoted. {reason}")
+
+
+def stages_of(recipe: Recipe) -> dict[str, Callable[[], None]]:
+    """Each stage under DVC's name for it."""
+    stages = {
+        stage.__name__: partial(stage, recipe) for stage in (fingerprint, plan, register, promote)
+    }
+    for stage, names in (
+        (generate, recipe.synthetic),
+        (prepare, recipe.data),
+        (tune, recipe.runs),
+        (train, recipe.runs),
+        (evaluate, recipe.runs),
+    ):
+        stages |= {f"{stage.__name__}@{name}": partial(stage, recipe, name) for name in names}
+    return dict(stages)

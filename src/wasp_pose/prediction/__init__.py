@@ -1,0 +1,1 @@
+"""Opening a model, and running it over files."""

@@ -1,0 +1,40 @@
+"""Opening a model's folder with the runtime that its files are for."""
+
+from functools import partial
+from pathlib import Path
+
+from wasp_pose.core.extras import import_extra
+from wasp_pose.runtime.card import ModelCard, runtime_of
+from wasp_pose.runtime.engines import OnnxEngine, OpenVinoEngine
+from wasp_pose.runtime.estimator import Estimator
+from wasp_pose.runtime.model import BoxFinder, PoseModel
+
+
+def open_model(folder: Path, precision: str = "auto", detector: str | None = None) -> PoseModel:
+    estimator = open_estimator(folder, precision)
+    label = estimator.card.model.detect
+    return PoseModel(
+        estimator,
+        partial(_load_detector, detector, label or "person") if detector or label else None,
+        reopen=partial(open_model, folder.absolute(), precision, detector),
+    )
+
+
+def open_estimator(folder: Path, precision: str = "auto") -> Estimator:
+    card, runtime = ModelCard.read(folder), runtime_of(folder)
+    if runtime != "torch":
+        engine = OnnxEngine if runtime == "onnxruntime" else OpenVinoEngine
+        return Estimator(card, engine(folder, precision))
+    import_extra("torch", "train")
+    from wasp_pose.networks.engine import TorchEngine
+    from wasp_pose.networks.hardware import best_device
+    from wasp_pose.tasks.build import load_network
+
+    return Estimator(card, TorchEngine(load_network(folder), best_device(), precision))
+
+
+def _load_detector(name: str | None, label: str) -> BoxFinder:
+    import_extra("torch", "detect")
+    from wasp_pose.prediction.detector import Detector
+
+    return Detector(name, label)

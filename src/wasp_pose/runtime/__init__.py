@@ -1,0 +1,1 @@
+"""From an image to poses, with NumPy alone."""
