@@ -32,7 +32,7 @@ class Images(Columns):
     ids: np.ndarray  # the data set's own, of any JSON type
     files: np.ndarray  # relative to the data set's folder
     splits: np.ndarray
-    groups: np.ndarray  # what must not be split up: a subject, a clip, or else the image
+    groups: np.ndarray  # the recording or subject, where the format knows it; else the file's name
     sizes: np.ndarray  # (M, 2) height and width; zeros where unknown
     frames: np.ndarray  # the position in a video file; -1 for a picture
 

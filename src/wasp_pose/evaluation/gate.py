@@ -3,9 +3,14 @@
 import math
 from typing import NamedTuple
 
+from wasp_pose.core.errors import UserError
 from wasp_pose.core.settings.recipe import Gate
 from wasp_pose.evaluation.bootstrap import CONFIDENCE, difference_interval
 from wasp_pose.evaluation.result import Result, gain
+
+
+class NotComparable(UserError):
+    """No fair score of both models can be had. The message says why."""
 
 
 class Verdict(NamedTuple):

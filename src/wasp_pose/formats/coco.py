@@ -10,13 +10,13 @@ import numpy as np
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import read_json
+from wasp_pose.core.settings.data import LabelSettings
 from wasp_pose.core.skeleton import Skeleton
 from wasp_pose.data.annotations import Annotations, Images
 from wasp_pose.formats.coco_layout import image_files, label_files, split_of
 from wasp_pose.formats.exported import (
     Exported,
     chosen_category,
-    groups_of,
     numbered_joints,
     repair_labels,
 )
@@ -34,7 +34,7 @@ class Category(NamedTuple):
     others: set[str]  # the ids of the other categories with keypoints
 
 
-def read(path: Path, wanted: str | None) -> Annotations | None:
+def read(path: Path, labels: LabelSettings) -> Annotations | None:
     root, files = label_files(path)
     images: list[Images] = []
     instances: list[Exported] = []
@@ -48,7 +48,7 @@ def read(path: Path, wanted: str | None) -> Annotations | None:
         if not isinstance(contents, dict) or "images" not in contents:
             continue
         with _as_coco(file):
-            if (category := _category(file, contents, wanted)) is None:
+            if (category := _category(file, contents, labels.category)) is None:
                 continue
             if (first := first or category).skeleton.joints != category.skeleton.joints:
                 raise UserError(f"{file} has other joints than the label file before it.")
@@ -114,7 +114,7 @@ def _images(root: Path, file: Path, contents: Contents) -> Images:
     files = image_files(root, file, [record["file_name"] for record in records])
     sizes = [(record.get("height") or 0, record.get("width") or 0) for record in records]
     ids, splits = [record["id"] for record in records], [split_of(root, file)] * len(records)
-    return Images.of(ids, files, splits, groups_of(files), np.array(sizes, float))
+    return Images.of(ids, files, splits, sizes=np.array(sizes, float))
 
 
 def _instances(

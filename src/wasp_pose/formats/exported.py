@@ -1,11 +1,9 @@
 """What COCO and YOLO exports share: labels that tools leave incomplete or stale."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
@@ -95,12 +93,6 @@ def chosen_category(names: Mapping[Any, str], wanted: str | None, source: Path) 
             "Pick one with --category NAME, or with prepare.category in params.yaml."
         )
     return matching[0]
-
-
-def groups_of(files: list[str]) -> list[str]:
-    """Roboflow names each augmented copy of a picture NAME.rf.HASH, and copies stay together."""
-    names = (normalize("NFC", file.rpartition("/")[2]) for file in files)  # alike on every system
-    return [re.sub(r"\.rf\.\w+\.\w+$", "", name) for name in names]
 
 
 def numbered_joints(count: int) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.geometry import enclosing_boxes
 from wasp_pose.core.parallel import map_ahead
+from wasp_pose.core.settings.data import LabelSettings
 from wasp_pose.core.skeleton import HUMAN36M
 from wasp_pose.data.annotations import Annotations, Images, Instances, count_note
 from wasp_pose.media.images import visible_files
@@ -22,11 +23,9 @@ MISALIGNED = {"S9/Greeting", "S9/SittingDown 1", "S9/Waiting 1"}  # labels lie b
 VIDEO_NAMES = {"Photo": "TakingPhoto", "WalkDog": "WalkingDog"}  # either may name either file
 
 
-def recognises(root: Path) -> bool:
-    return bool(visible_files(root, LABEL_FILES))
-
-
-def read(root: Path) -> Annotations:
+def read(root: Path, labels: LabelSettings) -> Annotations | None:
+    if not visible_files(root, LABEL_FILES):
+        return None
     paths, broken = [], []
     for path in visible_files(root, LABEL_FILES):
         name = f"{path.parents[2].name}/{path.stem}"

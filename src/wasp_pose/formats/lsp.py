@@ -6,6 +6,7 @@ import numpy as np
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.geometry import enclosing_boxes
+from wasp_pose.core.settings.data import LabelSettings
 from wasp_pose.core.skeleton import LSP
 from wasp_pose.data.annotations import Annotations, Images, Instances
 from wasp_pose.formats.mat import read_mat
@@ -13,11 +14,9 @@ from wasp_pose.formats.mat import read_mat
 TRAINING_IMAGES = 1000
 
 
-def recognises(root: Path) -> bool:
-    return (root / "joints.mat").is_file()
-
-
-def read(root: Path) -> Annotations:
+def read(root: Path, labels: LabelSettings) -> Annotations | None:
+    if not (root / "joints.mat").is_file():
+        return None
     (joints,) = read_mat(root / "joints.mat", "joints")
     joints = np.atleast_3d(joints).astype(float)
     if joints.shape[:2] not in ((3, 14), (14, 3)):

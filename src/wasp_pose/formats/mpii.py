@@ -8,6 +8,7 @@ import numpy as np
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import read_json
+from wasp_pose.core.settings.data import LabelSettings
 from wasp_pose.core.skeleton import MPII
 from wasp_pose.data.annotations import Annotations, Images, Instances, count_note
 from wasp_pose.formats.mat import as_list, read_mat
@@ -30,11 +31,9 @@ class Person(NamedTuple):
     head_size: float
 
 
-def recognises(root: Path) -> bool:
-    return bool(_beside(root, OFFICIAL_FILE) or _json_files(root))
-
-
-def read(root: Path) -> Annotations:
+def read(root: Path, labels: LabelSettings) -> Annotations | None:
+    if not (_beside(root, OFFICIAL_FILE) or _json_files(root)):
+        return None
     official = _beside(root, OFFICIAL_FILE)
     splits, people, notes = _read_official(root, official) if official else _read_json(root)
     rows = {name: row for row, name in enumerate(splits)}

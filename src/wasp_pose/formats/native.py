@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
+from wasp_pose.core.settings.data import LabelSettings
 from wasp_pose.data.annotations import DESCRIPTION, INSTANCES, Annotations
 
 
-def recognises(root: Path) -> bool:
-    return (root / DESCRIPTION).is_file() and (root / INSTANCES).is_file()
-
-
-def read(root: Path) -> Annotations:
+def read(root: Path, labels: LabelSettings) -> Annotations | None:
+    if not ((root / DESCRIPTION).is_file() and (root / INSTANCES).is_file()):
+        return None
     return Annotations.load(root)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from wasp_pose.core.errors import UserError
+from wasp_pose.core.settings.data import LabelSettings
 from wasp_pose.core.skeleton import PENN_ACTION
 from wasp_pose.data.annotations import Annotations, Images, Instances, count_note
 from wasp_pose.formats.mat import read_mat
@@ -13,11 +14,9 @@ from wasp_pose.media.images import visible_files
 IDS_PER_CLIP = 1_000_000  # a frame's id is its clip's number followed by its own six digits
 
 
-def recognises(root: Path) -> bool:
-    return bool(visible_files(root, "labels/[0-9]*.mat"))
-
-
-def read(root: Path) -> Annotations:
+def read(root: Path, labels: LabelSettings) -> Annotations | None:
+    if not visible_files(root, "labels/[0-9]*.mat"):
+        return None
     images, people, short = [], [], []
     offset = 0
     for path in visible_files(root, "labels/[0-9]*.mat"):

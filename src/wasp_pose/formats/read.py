@@ -1,6 +1,7 @@
 """Recognising a data set from its files."""
 
 from pathlib import Path
+from typing import Protocol
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.settings.data import LabelSettings
@@ -8,11 +9,34 @@ from wasp_pose.data.annotations import Annotations
 from wasp_pose.data.overrides import SKELETON_FILE, with_overrides
 from wasp_pose.data.sources import archives_in, fetch, unpack
 from wasp_pose.data.splits import complete_splits
-from wasp_pose.formats import coco, human36m, lsp, mpii, native, penn_action, yolo
+from wasp_pose.formats import (
+    coco,
+    cvat,
+    deeplabcut,
+    human36m,
+    label_studio,
+    labelme,
+    lsp,
+    mpii,
+    native,
+    penn_action,
+    results,
+    sleap,
+    yolo,
+)
 from wasp_pose.media.images import visible_files
 
-PUBLISHED = (native, lsp, mpii, penn_action, human36m)
-EXPORTED = (coco, yolo)  # their skeleton is the user's own
+
+class Format(Protocol):
+    """A module of this package. One that also writes results is listed in `writers.py`."""
+
+    def read(self, path: Path, labels: LabelSettings) -> Annotations | None:
+        """The labels in a folder or a file, or None if they are not in this format."""
+
+
+# Each is tried in turn. The first have a skeleton of their own, and the others the user's.
+PUBLISHED: tuple[Format, ...] = (native, lsp, mpii, penn_action, human36m)
+EXPORTED: tuple[Format, ...] = (deeplabcut, sleap, coco, yolo, label_studio, cvat, labelme, results)
 
 
 def read_dataset(source: str | Path, labels: LabelSettings | None = None) -> Annotations:
@@ -37,13 +61,11 @@ def read_dataset(source: str | Path, labels: LabelSettings | None = None) -> Ann
 
 
 def _read(path: Path, labels: LabelSettings) -> Annotations | None:
-    data: Annotations | None
     for reader in PUBLISHED:
-        if path.is_dir() and reader.recognises(path):
-            data = reader.read(path)
+        if (data := reader.read(path, labels)) is not None:
             return data
     for reader in EXPORTED:
-        if (data := reader.read(path, labels.category)) is not None:
+        if (data := reader.read(path, labels)) is not None:
             beside = data.root / SKELETON_FILE
             file = (
                 Path(labels.skeleton) if labels.skeleton else beside if beside.is_file() else None

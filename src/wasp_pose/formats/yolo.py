@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from wasp_pose.core.errors import UserError
+from wasp_pose.core.settings.data import LabelSettings
 from wasp_pose.core.settings.reading import read_yaml, validated
 from wasp_pose.core.skeleton import Skeleton
 from wasp_pose.data.annotations import AREA_PER_BOX, Annotations, Images, count_note
 from wasp_pose.formats.exported import (
     Exported,
     chosen_category,
-    groups_of,
     numbered_joints,
     repair_labels,
 )
@@ -35,7 +35,7 @@ class Description(BaseModel):
     path: str | None = None
 
 
-def read(path: Path, wanted: str | None) -> Annotations | None:
+def read(path: Path, labels: LabelSettings) -> Annotations | None:
     files = visible_files(path, "*") if path.is_dir() else [path]
     yamls = (file for file in files if file.suffix.lower() in (".yaml", ".yml"))
     if not (described := [f for f in yamls if b"kpt_shape" in f.read_bytes().replace(b"\0", b"")]):
@@ -48,7 +48,7 @@ def read(path: Path, wanted: str | None) -> Annotations | None:
         raise UserError(f"{file}: kpt_shape must end in 2 or 3, the values of a point.")
     names = about.names or [f"class {number}" for number in range(about.nc)]
     names = names if isinstance(names, dict) else dict(enumerate(names))
-    category = chosen_category(names, wanted, file)
+    category = chosen_category(names, labels.category, file)
     skeleton, notes = _skeleton(file, about, category, names[category])
 
     listed: dict[str, list[Path]] = {}
@@ -68,7 +68,7 @@ def read(path: Path, wanted: str | None) -> Annotations | None:
     relative = [Path(os.path.relpath(image, root)).as_posix() for image in paths]
     splits = [split for split, found in listed.items() for _ in found]
     sizes = np.array([upright_size(image) or (2, 2) for image in paths])  # `check` names those
-    images = Images.of(image_ids(relative), relative, splits, groups_of(relative), sizes)
+    images = Images.of(image_ids(relative), relative, splits, sizes=sizes)
     instances, repairs = repair_labels(_instances(root, paths, sizes, about, category), images)
     notes += count_note(
         "Images with no label file", [p.name for p in paths if not _label_of(p).exists()]

@@ -26,12 +26,7 @@ class Job:
     card: ModelCard
     weights: dict[str, Tensor]  # at step 0
     notes: tuple[str, ...]
-
-    @property
-    def key(self) -> str:
-        """Names the checkpoints, so a run resumes only its own settings, data, parent and code."""
-        parts = self.settings.model_dump(mode="json"), self.card.model_dump(mode="json")
-        return digest([*parts, STAGE_VERSIONS["train"]])
+    key: str  # names the checkpoints, so that a run resumes only its own settings, data and parent
 
 
 def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | None = None) -> Job:
@@ -68,7 +63,13 @@ def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | N
         network = build_network(card, pretrained=parent is None and settings.init == "imagenet")
     if parent is not None:
         notes.append(transfer(parent.state_dict(), parent.card.channels, network))
-    return Job(settings, card, network.state_dict(), tuple(notes))
+    return Job(settings, card, network.state_dict(), tuple(notes), _key(settings, card))
+
+
+def _key(settings: RunSettings, card: ModelCard) -> str:
+    as_asked = card.model_copy(update={"model": settings.model})
+    parts = settings.model_dump(mode="json"), as_asked.model_dump(mode="json")
+    return digest([*parts, STAGE_VERSIONS["train"]])
 
 
 def _training_data(settings: RunSettings, prepared: Prepared, is_main: bool) -> TrainingData:

@@ -48,6 +48,7 @@ class Run(RunSettings):
     tune: TuneSettings | None = None
     boxes: str | None = None  # a detector's boxes, to score beside the true ones
     registry: RegistrySettings | None = None
+    on_ray: bool = False  # train on Ray Train even if one local worker would do
 
     def training(self) -> RunSettings:
         return RunSettings(**{name: getattr(self, name) for name in RunSettings.model_fields})
