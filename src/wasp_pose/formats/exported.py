@@ -27,6 +27,7 @@ class Exported(Columns):
     boxes: np.ndarray
     areas: np.ndarray
     crowds: np.ndarray
+    tracks: np.ndarray | None = None  # one number for each subject and recording; -1 for none
 
 
 def repair_labels(
@@ -70,7 +71,11 @@ def repair_labels(
         notes += count_note(f"Annotations {what}", found.names[mask])
     visibility = np.where(labelled, np.ceil(flags).clip(1, 2), 0)
     crowds = found.crowds & (counts == 0)
-    return Instances.of(found.images, keypoints, visibility, boxes, areas, crowds), notes
+    tracks = -1 if found.tracks is None else found.tracks
+    instances = Instances.of(
+        found.images, keypoints, visibility, boxes, areas, crowds, tracks=tracks
+    )
+    return instances, notes
 
 
 def _joint_boxes(keypoints: np.ndarray, labelled: np.ndarray, sizes: np.ndarray) -> np.ndarray:
