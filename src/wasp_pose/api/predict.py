@@ -35,7 +35,7 @@ def predict(
     if boxes and detector:
         raise UserError("Give either --boxes or --detector.")
     if out is not None:
-        require_results_file(out, boxes, (".json", ".csv"))
+        require_results_file(out, boxes=boxes)
     if draw is not None:
         require_lasting(draw)
     sources = [inputs] if isinstance(inputs, str | Path) else inputs

@@ -13,7 +13,8 @@ from wasp_pose.formats.writers import json_writer, require_results_file
 
 def require_writable(path: Path, data: Annotations, boxes: Path | None) -> None:
     is_mpii = data.format == "mpii" and boxes is None
-    require_results_file(path, boxes, (".json", ".mat") if is_mpii else (".json",))
+    if not (is_mpii and path.suffix == ".mat"):
+        require_results_file(path, boxes=boxes)
 
 
 def write_predictions(path: Path, data: Annotations, split: str, predictions: Predictions) -> None:

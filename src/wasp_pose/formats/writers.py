@@ -3,7 +3,7 @@
 import csv
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from itertools import chain, repeat
@@ -15,18 +15,51 @@ import numpy as np
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import replacing, require_lasting
+from wasp_pose.core.poses import Poses
 from wasp_pose.formats.coco_results import Record
+from wasp_pose.formats.predicted import Source, Write
 from wasp_pose.runtime.card import ModelCard
 
 TICK = Fraction(1, 90_000)  # seconds
 
 
-def require_results_file(out: Path, boxes: Path | None, suffixes: tuple[str, ...]) -> None:
+__all__ = ["Source", "Write", "require_results_file", "results_writer"]
+
+
+def require_results_file(
+    out: Path | None, format: str | None = None, boxes: Path | None = None
+) -> None:
+    """Refuse, before the work, an `out` that cannot be written or that must not be replaced."""
+    if out is None:
+        return
     require_lasting(out)
-    if out.suffix.lower() not in suffixes or out.is_dir():
-        raise UserError(f"--out takes a file that ends in {' or '.join(suffixes)}, not {out}.")
+    if out.suffix.lower() not in (".json", ".csv") or out.is_dir():
+        raise UserError(f"--out takes a file that ends in .json or .csv, not {out}.")
     if boxes is not None and out.resolve() == boxes.resolve():
         raise UserError(f"--out would overwrite the boxes in {boxes}. Name another file.")
+
+
+@contextmanager
+def results_writer(
+    out: Path | None, format: str | None, card: ModelCard, sources: Sequence[Source]
+) -> Iterator[Write]:
+    """Yields `write(source, poses)`. Without `out`, JSON goes to standard output.
+
+    Enter it before the work starts, because it refuses sources that the format cannot hold.
+    If the work is cut short, the results so far stay in NAME.partial.
+    """
+    require_results_file(out, format)
+    with ExitStack() as stack:
+        if out is not None and out.suffix.lower() == ".csv":
+            add = stack.enter_context(csv_writer(out, card, any(s.is_video for s in sources)))
+        else:
+            add = stack.enter_context(json_writer(out))
+
+        def write(source: Source, poses: Poses) -> None:
+            for record in poses.as_coco():
+                add({"image_id": source.image_id, "file_name": source.name, **record})
+
+        yield write
 
 
 @contextmanager
