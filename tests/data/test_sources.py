@@ -10,6 +10,7 @@ import pytest
 
 from support import layouts
 from wasp_pose.core.errors import UserError
+from wasp_pose.data.sources import fetch, public_name, unpack
 from wasp_pose.formats.read import read_dataset
 
 
@@ -83,3 +84,39 @@ def test_a_failed_download_keeps_its_credentials_secret(web):
     with pytest.raises(UserError, match=r"absent\.zip could not be downloaded") as failure:
         read_dataset(f"http://me:hunter2@{web[0]}/absent.zip?signature=hunter2")
     assert "hunter2" not in str(failure.value)
+
+
+def test_urls_that_differ_in_their_query_are_different_files(tmp_path, web):
+    (tmp_path / "export.zip").write_text("x")
+    first, second = (fetch(f"http://{web[0]}/export.zip?key={key}") for key in ("hunter2", "b"))
+    assert first != second and web[1] == ["/export.zip?key=hunter2", "/export.zip?key=b"]
+    assert "hunter2" not in str([first, *first.iterdir()])
+
+
+@pytest.mark.parametrize(
+    ("source", "shown"),
+    [
+        ("ftp://me:hunter2@host/a.zip", "ftp://host/a.zip"),
+        ("HTTPS://hunter2@host/a.zip?token=hunter2", "HTTPS://host/a.zip"),
+        ("rtsp://me:hun/ter#2@?@host:554/a", "rtsp://host:554/a"),
+        ("sftp:/me:hunter2@host/a.zip", "sftp:/host/a.zip"),
+        ("gs://host:8000/a@2x.zip", "gs://host:8000/a@2x.zip"),
+        ("C:/me@home/what?.zip", "C:/me@home/what?.zip"),
+    ],
+)
+def test_no_password_is_shown_whatever_the_scheme(source, shown):
+    assert public_name(source) == shown
+    with pytest.raises(UserError) as failure:
+        fetch(source)
+    assert str(failure.value).startswith(f"{shown} does not exist")
+
+
+@pytest.mark.parametrize("member", ["data.yaml", "labels/train/0.txt", "images/train/0.jpg"])
+def test_archives_are_merged_only_where_their_files_agree(tmp_path, member):
+    for name, text in (("a", "0.1"), ("same", "0.1"), ("other", "0.2")):
+        with zipfile.ZipFile(tmp_path / f"{name}.zip", "w") as archive:
+            archive.writestr(member, text)
+            archive.writestr(".DS_Store", name)
+    assert (unpack([tmp_path / "a.zip", tmp_path / "same.zip"]) / member).read_text() == "0.1"
+    with pytest.raises(UserError, match=rf"a\.zip and .*other\.zip both hold {member}"):
+        unpack([tmp_path / "a.zip", tmp_path / "other.zip"])

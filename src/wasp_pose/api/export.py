@@ -43,7 +43,7 @@ def export(folder: Path, out: Path, format: str, data: Annotations | None = None
     size = network.card.model.input_size
     crops = _patterns(size) if data is None else _training_crops(data, size)
     reference = Estimator(network.card, TorchEngine(network, torch.device("cpu"), "fp32"))
-    with replacing(out) as draft:
+    with replacing(out, EXPORT_FILES) as draft:
         draft.mkdir()
         shutil.copyfile(folder / CARD, draft / CARD)
         tell(f"Exporting to {format}" + f", in int8 from {len(crops)} crops" * (data is not None))

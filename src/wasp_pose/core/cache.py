@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from filelock import FileLock
 
-from wasp_pose.core.files import digest, replacing
+from wasp_pose.core.files import digest, replacing, scratch_in
 
 
 def cache_folder() -> Path:
@@ -23,3 +24,8 @@ def cached(key: object, fill: Callable[[Path], object]) -> Path:
                 draft.mkdir()
                 fill(draft)
     return folder
+
+
+def scratch_folder(prefix: str) -> AbstractContextManager[Path]:
+    """A temporary folder in the cache. If this process is killed, a later one removes it."""
+    return scratch_in(cache_folder(), prefix)

@@ -48,7 +48,7 @@ def prepare(
             sizes[data.instances.images[row]], boxes[row] = cut.image_size, cut.box
             yield Patch(row, cut.transform.ravel().tolist(), cut.jpeg)
 
-    with replacing(out) as draft:
+    with replacing(out, OWN_FILES) as draft:
         draft.mkdir()
         write_shards(draft, patches())
         survey.require_sound()

@@ -1,21 +1,27 @@
 """Bringing a source onto this machine: URLs are downloaded and archives unpacked, once each."""
 
+import re
 import shutil
 import tarfile
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
-
-import fsspec
 
 from wasp_pose.core.cache import cache_folder, cached
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
+from wasp_pose.core.extras import import_extra
+from wasp_pose.core.files import file_digest
 from wasp_pose.media.images import visible_files
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-LABEL_SUFFIXES = (".mat", ".json", ".cdf")
 VERSION_KEYS = ("size", "ETag", "Last-Modified", "Content-MD5", "mtime")
+# `Path` turns the two slashes of a URL into one.
+SCHEME = re.compile(r"[a-z][a-z0-9+.:-]+://?", re.IGNORECASE)
+# People also paste passwords that hold a /, a ? or a #. Digits and then a slash are a port.
+CREDENTIALS = re.compile(r"[^/:]*:(?!\d+/).*@|[^/?#]*@")
 
 
 def is_url(source: str) -> bool:
@@ -23,20 +29,25 @@ def is_url(source: str) -> bool:
 
 
 def public_name(source: str) -> str:
-    """A URL without the password or signature that it may carry."""
-    if not is_url(source):
+    """A path as it is, or a URL of any scheme without its password and its query."""
+    if not (scheme := SCHEME.match(source)):
         return source
-    parts = urlsplit(source)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    rest = source[scheme.end() :]
+    credentials = CREDENTIALS.match(rest)
+    return scheme[0] + re.split("[?#]", rest[credentials.end() if credentials else 0 :])[0]
 
 
 def fetch(source: str) -> Path:
     """The local file or folder for a path or URL."""
+    name = public_name(source)
     if not is_url(source):
         if not Path(source).expanduser().exists():
-            raise UserError(f"{source} does not exist. Name a data set's folder, archive or URL.")
+            raise UserError(
+                f"{name} does not exist. Name a data set's folder, label file or archive, or a "
+                "URL that starts with https://, http:// or s3://."
+            )
         return Path(source).expanduser()
-    name = public_name(source)
+    fsspec = import_extra("fsspec", "train")
     try:
         filesystem, path = fsspec.url_to_fs(source, skip_instance_cache=True)
         info = filesystem.info(path)
@@ -61,12 +72,13 @@ def fetch(source: str) -> Path:
                 filesystem.get_file(path, str(targets[0]))
 
         versions = [[r, *(str(d.get(key)) for key in VERSION_KEYS)] for r, d in files.values()]
-        return cached([name, versions], download)
+        # The query can choose the file. Only a hash of the key is stored.
+        query = urlsplit(source).query
+        return cached([f"{name}?{query}" if query else name, versions], download)
     except UserError:
         raise
-    except (
-        Exception
-    ) as error:  # its text may repeat the URL's credentials, so only the type is told
+    except Exception as error:
+        # The error's text may repeat the URL's credentials, so only its type is shown.
         raise UserError(
             f"{name} could not be downloaded ({type(error).__name__}). "
             "Check the address, the network and your credentials."
@@ -88,37 +100,49 @@ def unpack(archives: list[Path], extras: Path | None = None) -> Path:
     )
 
     def fill(folder: Path) -> None:
+        origins: dict[Path, Path] = {}
         for archive in archives:
             tell(f"Unpacking {archive.name}")
             try:
-                _unpack(archive, folder)
+                _unpack(archive, folder, origins)
             except (zipfile.BadZipFile, tarfile.TarError, EOFError) as error:
                 raise UserError(f"{archive} cannot be unpacked ({error}).") from None
         for file in loose:
             shutil.copy(file, folder)
 
     files = [(str(f.resolve()), f.stat().st_size, f.stat().st_mtime_ns) for f in archives + loose]
-    return cached(files, fill)
+    return cached(["unpacked", files], fill)
 
 
-def _unpack(archive: Path, folder: Path) -> None:
-    def admit(member: str, size: int) -> None:
+def _unpack(archive: Path, folder: Path, origins: dict[Path, Path]) -> None:
+    """`origins` holds the archive that each file first came from, and is added to."""
+
+    @contextmanager
+    def checked(member: str, size: int) -> Iterator[None]:
         target = _inside(folder, member, str(archive))
-        if target.is_file() and target.stat().st_size != size and target.suffix in LABEL_SUFFIXES:
-            raise UserError(f"{archive} and another archive both hold {member}. Name one data set.")
         if size > shutil.disk_usage(folder).free:
             raise UserError(f"{archive} does not fit in {cache_folder()}. Set WASP_POSE_CACHE.")
+        other = origins.setdefault(target, archive)
+        # Hidden files, such as macOS's .DS_Store, are never read, so they may differ.
+        shared = other != archive and target.is_file() and not target.name.startswith(".")
+        before = file_digest(target) if shared else None
+        yield
+        if shared and file_digest(target) != before:
+            raise UserError(
+                f"{other} and {archive} both hold {member}, with different contents. "
+                "Name one archive, or unpack each into a folder of its own."
+            )
 
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:
             for entry in zipped.infolist():
-                admit(entry.filename, entry.file_size)
-                zipped.extract(entry, folder)
+                with checked(entry.filename, entry.file_size):
+                    zipped.extract(entry, folder)
     else:
         with tarfile.open(archive) as tarred:
             for member in tarred:
-                admit(member.name, member.size)
-                tarred.extract(member, folder, filter="data")
+                with checked(member.name, member.size):
+                    tarred.extract(member, folder, filter="data")
 
 
 def _inside(folder: Path, member: str, source: str) -> Path:

@@ -20,6 +20,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
         values = YAML(typ="safe", pure=True).load(path.read_bytes()) or {}
     except YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
+    except RecursionError:
+        raise UserError(
+            f"{path} is nested too deeply to be read. Check that it is the right file."
+        ) from None
     if not isinstance(values, dict):
         raise UserError(f"{path} must hold keys with values, each as `key: value`.")
     return values
