@@ -10,6 +10,7 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -57,6 +58,25 @@ def cluster_address(settings: ClusterSettings) -> str | None:
     """Ray sets RAY_ADDRESS for submitted jobs."""
     address = settings.address or os.environ.get("RAY_ADDRESS")
     return None if address == "local" else address
+
+
+def needs_ray(settings: ClusterSettings) -> bool:
+    """Whether a run has a cluster or several workers. One local worker trains without Ray."""
+    if cluster_address(settings):
+        return True
+    if workers := settings.workers or settings.max_workers:
+        return workers > 1
+    import torch
+
+    return settings.gpus_per_worker != 0 and torch.cuda.device_count() > 1 and is_installed("ray")
+
+
+def is_installed(library: str) -> bool:
+    """Whether it can be found. This does not import it, which would take seconds."""
+    try:
+        return find_spec(library) is not None
+    except ImportError:
+        return False
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,56 +23,23 @@ from wasp_pose.cluster.resources import Allocation, allocate
 from wasp_pose.cluster.start import cluster_address
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
-from wasp_pose.core.settings.cluster import ClusterSettings
 from wasp_pose.data.shards import Prepared
-from wasp_pose.training.checkpoint import Checkpoint
 from wasp_pose.training.events import EpochEnded, Event
 from wasp_pose.training.job import Job
-from wasp_pose.training.loop import Trainer
-from wasp_pose.training.storage import Storage
+from wasp_pose.training.location import RunLocation
 from wasp_pose.training.worker import Worker
 
 
-@dataclass(frozen=True)
-class RunLocation:
-    """Where a run's workers find their data and keep their checkpoints."""
-
-    cluster: ClusterSettings
-    storage: Storage
-    folders: tuple[Path, ...] | None  # the prepared data, if all workers are on this machine
-
-    @classmethod
-    def set_up(
-        cls, cluster: ClusterSettings, storage: Storage, datasets: Sequence[Prepared]
-    ) -> "RunLocation":
-        if not cluster_address(cluster):
-            return cls(cluster, storage, tuple(each.folder.resolve() for each in datasets))
-        if not cluster.storage and sum(n["Alive"] for n in ray.nodes()) > 1:
-            raise UserError("With several nodes, set cluster.storage to a shared folder or S3.")
-        for each in datasets:
-            storage.publish(each)
-        return cls(cluster, storage, None)
-
-    def train(self, job: Job, worker: Worker, last_epoch: int | None = None) -> None:
-        """This worker's part of the run, from its last checkpoint on."""
-
-        def keep(checkpoint: Checkpoint) -> None:
-            if worker.rank == 0:
-                self.storage.save_checkpoint(job.key, checkpoint)
-
-        if self.folders is None:
-            datasets = [self.storage.fetch(source.fingerprint) for source in job.card.data]
-        else:
-            datasets = [Prepared(folder) for folder in self.folders]
-        resume = self.storage.load_checkpoint(job.key)
-        Trainer(job, datasets, replace(worker, cluster=self.cluster, keep=keep), resume).run(
-            last_epoch
-        )
-
-    def last_checkpoint(self, job: Job) -> Checkpoint:
-        if (checkpoint := self.storage.load_checkpoint(job.key)) is None:
-            raise UserError(f"The checkpoint is not in {self.storage.root}. Do all nodes share it?")
-        return checkpoint
+def share_data(location: RunLocation, datasets: Sequence[Prepared]) -> RunLocation:
+    """On a cluster, put the data into storage, where workers on other machines can fetch it."""
+    has_several_nodes = sum(node["Alive"] for node in ray.nodes()) > 1
+    if not (has_several_nodes or cluster_address(location.cluster)):
+        return location
+    if has_several_nodes and not location.cluster.storage:
+        raise UserError("With several nodes, set cluster.storage to a shared folder or S3.")
+    for each in datasets:
+        location.storage.publish(each)
+    return replace(location, folders=None)
 
 
 def train_on_ray(
@@ -117,11 +84,6 @@ def raise_if_mistake(error: BaseException) -> None:
     """Trying again would not help with these."""
     if isinstance(error, UserError):
         raise type(error)(str(error)) from None
-    if isinstance(error, torch.OutOfMemoryError):
-        raise UserError(
-            "A worker ran out of GPU memory. Set cluster.samples_per_pass below its share of "
-            "the batch: gradients then accumulate, and the batch stays as the recipe has it."
-        ) from None
 
 
 def _attempt(

@@ -23,12 +23,13 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
 from wasp_pose.cluster.resources import Allocation, allocate
-from wasp_pose.cluster.train import RunLocation, raise_if_mistake, train_on_ray
+from wasp_pose.cluster.train import raise_if_mistake, train_on_ray
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import digest
 from wasp_pose.core.settings.run import RunSettings
 from wasp_pose.core.settings.tune import Range, TuneSettings
 from wasp_pose.training.job import Job
+from wasp_pose.training.location import RunLocation
 from wasp_pose.training.loop import Diverged
 from wasp_pose.training.search import Choice, Trial, checkpoints_of, first_choices
 from wasp_pose.training.worker import Worker
@@ -44,8 +45,12 @@ class Search:
     tune: TuneSettings
     location: RunLocation
 
+    @property
+    def folder(self) -> str:
+        return f"searches/{self.location.name_of(self.key)}"
+
     def record_of(self, choice: Choice) -> str:
-        return f"searches/{self.key}/{digest(choice)}.json"
+        return f"{self.folder}/{digest(choice)}.json"
 
     def trial(self, choice: Choice) -> Trial:
         return Trial(**self.location.storage.read(self.record_of(choice), {"choice": choice}))
@@ -78,7 +83,7 @@ def search_on_ray(
 
     first, started_name = (
         first_choices(search.settings, tune),
-        f"searches/{search.key}/started.json",
+        f"{search.folder}/started.json",
     )
     # One trial at a time, the seeded sampler repeats itself. In parallel it must be reminded.
     earlier = location.storage.read(started_name, []) if allocation.runs > 1 else []
@@ -99,6 +104,7 @@ def search_on_ray(
             started.append(choice)
             location.storage.write(started_name, max(started, earlier, key=len))
             job = plan(choice)
+            location.claim("runs", job.key)
             watch.running[trial_id], watch.job_keys[trial_id] = choice, job.key
             return config | {"job": ray.put(job)}
 
@@ -178,7 +184,7 @@ class _Watch(ray_tune.Callback):
         try:
             if not self.problem:
                 self.finished(self.search.trial(choice))
-                self.search.location.storage.remove(f"runs/{self.job_keys[trial.trial_id]}")
+                self.search.location.remove("runs", self.job_keys[trial.trial_id])
         except UserError as error:  # raised here, Tune would take it for the trial's own failure
             self.problem = str(error)
 
@@ -209,7 +215,7 @@ def _run_trial(search: Search, allocation: Allocation, choice: Choice, job: Job)
                     location.train(job, Worker(allocation.device(), allocation.cpus), epoch)
                 else:
                     train_on_ray(job, location, lambda _: None, epoch)
-                trial.history = location.last_checkpoint(job).state.history
+                trial.history = location.checkpoint_after(job, epoch).state.history
             except Diverged:
                 trial.diverged = True
             location.storage.write(search.record_of(choice), asdict(trial))

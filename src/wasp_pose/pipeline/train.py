@@ -4,8 +4,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from wasp_pose.cluster.start import connected
+from wasp_pose.cluster.start import connected, needs_ray
 from wasp_pose.core.console import tell
+from wasp_pose.core.garbage import keeping_freed_memory
 from wasp_pose.core.settings.cluster import ClusterSettings
 from wasp_pose.core.settings.run import RunSettings
 from wasp_pose.data.shards import Prepared
@@ -16,14 +17,8 @@ from wasp_pose.training.display import Display
 from wasp_pose.training.events import EpochEnded, Event
 from wasp_pose.training.finish import holds_result_of, require_model_folder, write_model
 from wasp_pose.training.job import plan_job
-from wasp_pose.training.storage import Storage
-
-LOCAL_STORAGE = ".wasp-pose"
-
-
-def storage_for(cluster: ClusterSettings, out: Path) -> Storage:
-    """By default beside `out`, not in it, because DVC deletes a stage's outputs before it runs."""
-    return Storage.at(cluster.storage or out.resolve().parent / LOCAL_STORAGE)
+from wasp_pose.training.location import RunLocation
+from wasp_pose.training.worker import local_worker
 
 
 def train(
@@ -33,11 +28,12 @@ def train(
     cluster: ClusterSettings,
     init: Path | None = None,
     search: Path | None = None,
+    on_ray: bool = False,
 ) -> None:
     """`search` is the folder of a search whose choice is among the settings."""
     started = time.monotonic()
     require_model_folder(out)
-    storage = storage_for(cluster, out)
+    location = RunLocation.of(out, cluster, datasets)
     job = plan_job(settings, datasets, init)
     if holds_result_of(out, job):
         tell(f"{out} already holds the model of these settings, data and code.")
@@ -48,22 +44,28 @@ def train(
     commit = git_commit()
     with tracked_run(out.resolve().name, job.key, run_tags(commit, datasets)) as run:
         run.log_params(settings.model_dump(mode="json"))
-        with Display() as display, connected(cluster):
-            from wasp_pose.cluster.train import RunLocation, train_on_ray
+        with Display() as display:
 
             def report(event: Event) -> None:
                 display.show(event)
                 if isinstance(event, EpochEnded):
                     _log_epoch(run, event.row)
 
-            location = RunLocation.set_up(cluster, storage, datasets)
-            train_on_ray(job, location, report)
+            location.claim("runs", job.key)
+            if on_ray or needs_ray(cluster):
+                with connected(cluster):
+                    from wasp_pose.cluster.train import share_data, train_on_ray
 
-        checkpoint = location.last_checkpoint(job)
+                    train_on_ray(job, share_data(location, datasets), report)
+                checkpoint = location.checkpoint_after(job, settings.train.epochs)
+            else:
+                with keeping_freed_memory():
+                    checkpoint = location.train(job, local_worker(cluster, report))
+
         provenance = {"git_commit": commit, "mlflow_run": run.id, "search": search_in(search)}
         write_model(out, job, checkpoint, datasets[0], provenance)
         run.log_files(*(out / name for name in (CARD, RUN_RECORD, HISTORY, SAMPLES)))
-    storage.remove(f"runs/{job.key}")
+    location.remove("runs", job.key)
 
     best, summary = (
         checkpoint.state.best,

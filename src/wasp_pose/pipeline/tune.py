@@ -13,9 +13,9 @@ from wasp_pose.core.settings.run import RunSettings
 from wasp_pose.core.settings.tune import BEST, BEST_PARAMS, PLOT, RECORD, TABLE, TuneSettings
 from wasp_pose.data.shards import Prepared
 from wasp_pose.pipeline.provenance import git_commit, run_tags
-from wasp_pose.pipeline.train import storage_for
 from wasp_pose.registry.tracking import tracked_run
 from wasp_pose.training.job import plan_job
+from wasp_pose.training.location import RunLocation
 from wasp_pose.training.search import (
     Trial,
     best_trial,
@@ -36,7 +36,7 @@ def tune(
     require_replaceable(out, (BEST, RECORD, TABLE, PLOT, BEST_PARAMS))
     if datasets[0].annotations.validation_split is None:
         raise UserError("A search needs a validation split, and this data is too small for one.")
-    settings, storage = settings.shortened(search.epochs), storage_for(cluster, out)
+    settings, location = settings.shortened(search.epochs), RunLocation.of(out, cluster, datasets)
     first_choices(settings, search)
     key = digest([plan_job(settings, datasets, init).key, search.model_dump(mode="json")])
     if trials := finished_trials(out, key):
@@ -47,7 +47,7 @@ def tune(
         tracked_run(f"tune {out.resolve().name}", key, run_tags(git_commit(), datasets)) as run,
         connected(cluster),
     ):
-        from wasp_pose.cluster.train import RunLocation
+        from wasp_pose.cluster.train import share_data
         from wasp_pose.cluster.tune import Search, search_on_ray
 
         def finished(trial: Trial) -> None:
@@ -57,7 +57,8 @@ def tune(
             run.log_child(name, trial.choice, trial.history)
 
         run.log_params(settings.model_dump(mode="json") | {"tune": search.model_dump(mode="json")})
-        location = RunLocation.set_up(cluster, storage, datasets)
+        location = share_data(location, datasets)
+        location.claim("searches", key)
         tell(f"Searching with {search.trials} trials")
         trials = search_on_ray(
             Search(key, settings, search, location),
@@ -69,5 +70,5 @@ def tune(
         best = best_trial(trials)
         run.log_metrics({best.metric: best.history[-1][best.metric]})
         run.log_files(*out.iterdir())
-    storage.remove(f"searches/{key}")
+    location.remove("searches", key)
     return trials

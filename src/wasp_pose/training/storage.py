@@ -3,17 +3,17 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import fsspec
-from botocore.exceptions import BotoCoreError, ClientError
 
 from wasp_pose.core.cache import cached
 from wasp_pose.core.errors import UserError
+from wasp_pose.core.extras import import_extra
 from wasp_pose.core.files import read_json, replacing, write_json
 from wasp_pose.data.shards import MANIFEST, Prepared
 from wasp_pose.training.checkpoint import CHECKPOINT, Checkpoint
@@ -106,21 +106,25 @@ class Storage:
             with self._reaching() as filesystem:
                 filesystem.rm(f"{self.root}/{folder}", recursive=True)
 
+    def rename(self, folder: str, new_name: str) -> None:
+        """Does nothing if `folder` is gone, as it is when another process has just renamed it."""
+        with self._reaching() as filesystem, suppress(FileNotFoundError):
+            filesystem.mv(f"{self.root}/{folder}", f"{self.root}/{new_name}", recursive=True)
+
     @contextmanager
     def _reaching(self) -> Iterator[Any]:
+        """The file system, with its failures turned into one message."""
+        if self.is_remote:
+            boto = import_extra("botocore.exceptions", "train")
+            filesystem = fsspec.filesystem("s3", use_listings_cache=False)
+            errors: tuple[Any, ...] = OSError, boto.BotoCoreError, boto.ClientError
+            check = "the endpoint, the bucket and your credentials"
+        else:
+            filesystem, errors, check = fsspec.filesystem("file"), (OSError,), "its free space"
         try:
-            yield (
-                fsspec.filesystem("s3", use_listings_cache=False)
-                if self.is_remote
-                else fsspec.filesystem("file")
-            )
-        except (OSError, BotoCoreError, ClientError) as error:
-            check = (
-                "the endpoint, the bucket and your credentials"
-                if self.is_remote
-                else "its free space"
-            )
+            yield filesystem
+        except errors as error:
             raise UserError(
                 f"The storage at {self.root} failed: {error}. Check {check}, then run the same "
-                "command again: it resumes from the last checkpoint, which is whole."
+                "command again. It resumes from the last checkpoint, which is complete."
             ) from None

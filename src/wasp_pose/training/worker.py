@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import distributed
 
+from wasp_pose.core.errors import UserError
 from wasp_pose.core.parallel import core_count
 from wasp_pose.core.settings.cluster import ClusterSettings
 from wasp_pose.networks.hardware import best_device
@@ -36,3 +37,11 @@ class Worker:
         if self.count > 1:
             distributed.all_gather_object(values, value)
         return values
+
+
+def local_worker(cluster: ClusterSettings, report: Callable[[Event], None]) -> Worker:
+    """This process as a run's only worker, with the hardware that the settings allow."""
+    device = torch.device("cpu") if cluster.gpus_per_worker == 0 else best_device()
+    if cluster.gpus_per_worker and device.type == "cpu":
+        raise UserError("PyTorch finds no GPU here. To use the CPU, set cluster.gpus_per_worker=0.")
+    return Worker(device, cluster.cpus_per_worker or core_count(), report=report)
