@@ -28,8 +28,8 @@ from wasp_pose.core.console import print_table
 from wasp_pose.core.files import read_json, write_json
 from wasp_pose.core.settings.reading import write_yaml
 from wasp_pose.formats.human36m import SPLITS
-from wasp_pose.formats.writers import video_writer
 from wasp_pose.media.images import read_image
+from wasp_pose.media.video import video_writer
 
 SIZES = 1, 10
 PHOTOGRAPHS, FRAMES, COCO_PEOPLE, HUMAN36M_FRAMES = 150, 100, 15_000, 30_000  # at size 1

@@ -17,6 +17,7 @@ FAINT = dict.fromkeys(COLOURS, (150, 150, 150))
 OUTLINE = (20, 20, 20)
 MIN_CONFIDENCE = 0.2
 SUBPIXEL_BITS = 4
+WRITABLE_SUFFIXES = SUFFIXES - {".heic", ".heif"}
 
 
 def draw_poses(image: np.ndarray, poses: Poses, faint: bool = False) -> np.ndarray:
@@ -69,7 +70,7 @@ def contact_sheet(tiles: list[np.ndarray], columns: int = 4) -> np.ndarray:
 
 
 def save_picture(path: Path, image: np.ndarray) -> None:
+    """Save in the format that the suffix names, or else as JPEG."""
+    known = path.suffix.lower() in WRITABLE_SUFFIXES
     with replacing(path) as draft:
-        Image.fromarray(image).save(
-            draft, None if path.suffix.lower() in SUFFIXES else "JPEG", quality=92
-        )
+        Image.fromarray(image).save(draft, None if known else "JPEG", quality=92)

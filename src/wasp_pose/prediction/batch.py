@@ -11,11 +11,10 @@ import numpy as np
 from wasp_pose.core.parallel import map_ahead
 from wasp_pose.core.poses import Poses, rows_by_value
 from wasp_pose.formats.coco_results import Record
-from wasp_pose.formats.writers import video_writer
 from wasp_pose.media.drawing import save_picture
 from wasp_pose.media.drawing_3d import draw
 from wasp_pose.media.images import UnreadableImage, read_image
-from wasp_pose.media.video import read_frames
+from wasp_pose.media.video import read_frames, video_writer
 from wasp_pose.prediction.inputs import Input
 from wasp_pose.runtime.estimator import Crop
 from wasp_pose.runtime.model import PoseModel
