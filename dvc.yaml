@@ -1,7 +1,7 @@
 # The stage graph of every recipe. `params.yaml`, beside this file or its link, fills it in.
 stages:
   fingerprint:
-    desc: Check the recipe, and hash the code behind each stage.
+    desc: Check the recipe, write down each stage's version, and hash the data that DVC cannot see.
     cmd: wasp-pose stage fingerprint
     always_changed: true
     outs:
@@ -95,7 +95,7 @@ stages:
       - outputs/versions.json: {cache: false}
 
   promote:
-    desc: The gate. A version becomes champion only if it beats the champion on validation data.
+    desc: The gate. A version becomes champion only if it beats the champion on the same validation data.
     cmd: wasp-pose stage promote
     always_changed: true
     deps:

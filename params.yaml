@@ -54,6 +54,7 @@ runs:
       lstm_hidden: 32
     augment: {scale: 0.1, rotation: 10}
     train: {epochs: 2, batch_size: 6, lr: 0.002}
+    on_ray: true  # on Ray Train, as with several GPUs; the other runs train in their own process
     registry: {name: synthetic-video}
 
   # OmniPose on scenes with several figures, after a search for its rates and sigma.

@@ -2,15 +2,14 @@
 
 import pytest
 
+import wasp_pose
 from support import REPOSITORY, exports, run
 from wasp_pose.core.errors import UserError
-from wasp_pose.core.settings.data import LabelSettings
 from wasp_pose.core.settings.recipe import read_recipe
-from wasp_pose.pipeline.project import create_project
 
 
 def init(folder, data=None, recipe=None, start=None):
-    create_project(folder, data and str(data), recipe, start and str(start), LabelSettings())
+    assert wasp_pose.init(folder, data=data, recipe=recipe, init=start) == folder
     return read_recipe(folder / "params.yaml")
 
 
@@ -25,6 +24,14 @@ def test_the_run_suits_the_data(tmp_path, subjects, detect):
         "my-mice",
     )
     assert (tmp_path / "my mice/dvc.yaml").read_bytes() == (REPOSITORY / "dvc.yaml").read_bytes()
+
+
+def test_a_label_file_stands_for_its_folder_unless_that_reads_differently(tmp_path):
+    items = exports.mice(tmp_path / "pictures", 20)
+    root = exports.yolo(tmp_path / "export", items)
+    assert init(tmp_path / "a", root / "data.yaml").data == {"labels": "../export"}
+    (root / "older.yaml").write_bytes((root / "data.yaml").read_bytes())
+    assert init(tmp_path / "b", root / "data.yaml").data == {"labels": "../export/data.yaml"}
 
 
 def test_a_starting_model_keeps_its_architecture(tmp_path, saved, synthetic):

@@ -1,4 +1,5 @@
 import sys
+from importlib import import_module
 
 import pytest
 import yaml
@@ -25,16 +26,19 @@ def dvc_graph(tmp_path_factory):
 
 
 @pytest.mark.parametrize("folder", FOLDERS)
-def test_the_compiled_graph_is_dvcs(dvc_graph, folder, tmp_path):
-    arguments = (
-        f"{folder}/params.yaml",
-        "--image",
+def test_the_compiled_graph_is_dvcs(dvc_graph, folder, tmp_path, monkeypatch):
+    params, image, out = (
+        REPOSITORY / folder / "params.yaml",
         "example/wasp-pose:1",
-        "--out",
         tmp_path / "p.yaml",
     )
-    run(sys.executable, "-m", "pipelines.kubeflow", *arguments, cwd=REPOSITORY)
-    tasks = next(yaml.safe_load_all((tmp_path / "p.yaml").read_text()))["root"]["dag"]["tasks"]
+    if folder == ".":  # the command once, since each process takes seconds to import Kubeflow
+        command = "-m", "pipelines.kubeflow", params, "--image", image, "--out", out
+        run(sys.executable, *command, cwd=REPOSITORY)
+    else:
+        monkeypatch.syspath_prepend(REPOSITORY)
+        import_module("pipelines.kubeflow").main(params, image, out)
+    tasks = next(yaml.safe_load_all(out.read_text()))["root"]["dag"]["tasks"]
     stages = {
         key: task["inputs"]["parameters"]["stage"]["runtimeValue"]["constant"]
         for key, task in tasks.items()

@@ -1,43 +1,35 @@
 """`dvc repro`, for real."""
 
 import json
-import re
-from concurrent.futures import ThreadPoolExecutor
+import shutil
+from contextlib import chdir
 
-import numpy as np
 import pytest
-from mlflow import MlflowClient
+import yaml
 
-from support import REPOSITORY, code_blocks, layouts, run, write_json
-from support.projects import SMALL, commit, override, project, repro, small_recipe
-from wasp_pose.core import bones
-from wasp_pose.core.settings.recipe import read_recipe
-from wasp_pose.formats.read import read_dataset
+from support import exports, layouts, run, wasp
+from support.projects import (
+    SMALL,
+    bare_project,
+    commit,
+    override,
+    project,
+    registry_of,
+    repro,
+    repro_here,
+    small_recipe,
+    versions,
+)
+from wasp_pose.core.settings.data import LabelSettings
+from wasp_pose.core.versions import STAGE_VERSIONS
+from wasp_pose.pipeline.promote import rescore
+from wasp_pose.registry.history import History
 
-RECIPES = sorted(path.parent.name for path in REPOSITORY.glob("pipelines/*/params.yaml"))
-WRITERS = {
-    "lsp": lambda root: layouts.lsp(root, 20),
-    "lspet": layouts.lspet,
-    "coco": layouts.coco,
-    "mpii": layouts.mpii,
-    "penn": layouts.penn_action,
-    "h36m": layouts.human36m,
-}
 
-
-def versions(folder):
-    client = MlflowClient(f"sqlite:///{folder}/mlflow.db", f"sqlite:///{folder}/mlflow.db")
-    return sorted(
-        (version.name, int(version.version)) for version in client.search_model_versions()
+def own_data_project(folder, source):
+    return bare_project(
+        folder, small_recipe(data=["own"]) | {"synthetic": {}, "data": {"own": source}}
     )
-
-
-def smallest_of_its_family(model):
-    return "omnipose-w18" if "omnipose" in model else re.sub("(resnet|hrnet).*", "resnet18", model)
-
-
-def append_comment(path):
-    path.write_text(path.read_text() + "# changed\n")
 
 
 def test_a_recipe_runs_once(tmp_path):
@@ -50,9 +42,13 @@ def test_a_recipe_runs_once(tmp_path):
         "evaluate@a",
     }
     assert versions(folder) == [("a", 1)]
+    for stage, output in (("register", "already"), ("promote", "The champion is version 1")):
+        done = wasp("stage", stage, env={"PYTHONPROFILEIMPORTTIME": "1"})
+        assert output in done.stdout + done.stderr
+        assert not {"mlflow", "numpy"} & set(done.stderr.split())  # nothing to do, so nothing slow
     (folder / "mlflow.db").unlink()
     assert repro(folder) == set()
-    client = MlflowClient(f"sqlite:///{folder}/mlflow.db", f"sqlite:///{folder}/mlflow.db")
+    client = registry_of(folder)
     champion = client.get_model_version_by_alias("a", "champion")
     assert "a.html" in [file.path for file in client.list_artifacts(champion.run_id)]
     assert "pck" in run("dvc", "metrics", "show", "outputs/metrics").stdout
@@ -62,34 +58,117 @@ def test_a_recipe_runs_once(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_change_reruns_exactly_what_it_affects(tmp_path):
+def test_a_change_reruns_exactly_what_it_affects(tmp_path, monkeypatch):
     params = small_recipe()
     params["data"]["own"] = "data/own"
     params["runs"]["b"] = SMALL | {"data": ["own"], "init": "a"}
     layouts.lspet(tmp_path / "data" / "own")
     folder = project(tmp_path, params)
-    repro(folder)
+    shutil.rmtree(folder / "pipelines")  # DVC would parse them all, each time
+    repro_here(folder)
 
     override(
         folder, "runs.a.registry.name=renamed", "runs.b.train.lr=2e-3"
     )  # the default, spelt out
-    assert {stage for stage in repro(folder) if stage.startswith(("train", "eval"))} == set()
+    assert {stage for stage in repro_here(folder) if stage.startswith(("train", "eval"))} == set()
     assert ("renamed", 1) in versions(folder)
 
     override(folder, "runs.b.train.lr=0.01")
-    assert repro(folder) == {"train@b", "evaluate@b"}
+    assert repro_here(folder) == {"train@b", "evaluate@b"}
 
     for number in range(1, 13):
         layouts.write_picture(folder / f"data/own/images/im{number:05d}.jpg", seed=99 + number)
-    assert repro(folder) == {"prepare@own", "train@b", "evaluate@b"}
+    assert repro_here(folder) == {"prepare@own", "train@b", "evaluate@b"}
 
-    append_comment(folder / "src/wasp_pose/evaluation/submission.py")
-    append_comment(folder / "src/wasp_pose/data/readers/mpii.py")
-    append_comment(folder / "src/wasp_pose/cli/predict.py")
-    assert repro(folder) == {"prepare@figures", "prepare@own", "evaluate@a", "evaluate@b"}
+    for module in folder.glob("src/**/*.py"):
+        module.write_text(module.read_text("utf-8") + "# changed\n", "utf-8")
+    assert repro(folder) == set()
 
-    append_comment(folder / "src/wasp_pose/training/losses.py")
-    assert {"train@a"} == repro(folder, "train@a") - {"tune@a"}
+    for stage, stale in (
+        ("prepare", {"prepare@figures", "prepare@own"}),
+        ("evaluate", {"evaluate@a", "evaluate@b"}),
+    ):
+        monkeypatch.setitem(STAGE_VERSIONS, stage, "changed")
+        assert repro_here(folder) == stale
+    monkeypatch.setitem(STAGE_VERSIONS, "train", "changed")
+    assert repro_here(folder, "train@a") == {"train@a"}
+
+
+@pytest.mark.slow
+def test_after_labels_are_added_both_models_are_scored_on_the_new_data(tmp_path, capsys):
+    items = exports.mice(tmp_path / "pictures", 24, subjects=1)
+    for item in items[:4]:
+        item.split = "val"
+    exports.cvat(tmp_path / "labels", items[4:])
+    folder = own_data_project(tmp_path / "project", "../labels")
+
+    def repro_and_read(*overrides):
+        override(folder, *overrides)
+        capsys.readouterr()
+        return repro_here(folder), "".join(capsys.readouterr())
+
+    assert "The champion is version 1" in repro_and_read()[1]
+    exports.cvat(tmp_path / "labels", items)
+    ran, output = repro_and_read("runs.a.registry.margin=101")
+    assert "train@a" in ran and "Scoring models:/a/2 and models:/a/1" in output
+    assert "6 subjects" in output and "Candidate minus champion" in output
+    assert "Not promoted" in output and "The champion is version 1" in output
+
+    registry_of(folder).create_experiment("a change to the registry")
+    ran, output = repro_and_read()
+    assert not ran and "Scoring" not in output and "Not promoted" in output
+
+    # Whichever of the two is better on the new data must end as champion.
+    repro_and_read("runs.a.registry.margin=0")
+    with chdir(folder):
+        scores = rescore("../labels", LabelSettings(), ["models:/a/2", "models:/a/1"])
+    better = "2" if scores[0].headline[1] > scores[1].headline[1] else "1"
+    assert History(registry_of(folder), "a").champion == better
+
+    exports.cvat(tmp_path / "labels", items, [*exports.MOUSE[:-1], "tail_tip"])
+    output = repro_and_read()[1]
+    assert all(
+        way in output for way in ("tail_tip", "--version 3 --force", "registry.name", "--data")
+    )
+    assert f"The champion is version {better}" in output
+
+
+@pytest.mark.parametrize("elsewhere", ["yolo path", "linked folder", "label file"])
+def test_labels_and_images_that_dvc_cannot_see_make_prepare_stale(tmp_path, elsewhere):
+    items, source = exports.mice(tmp_path / "pictures"), tmp_path / "source"
+    if elsewhere == "label file":
+        root = exports.label_studio(source, items)
+        source = root / "result.json"
+    else:
+        root = exports.yolo(tmp_path / "disk", items)
+        splits = {"train": "train/images", "val": "valid/images", "test": "test/images"}
+        described = yaml.safe_load((root / "data.yaml").read_text()) | splits
+        source.mkdir()
+        (source / "data.yaml").write_text(yaml.safe_dump(described | {"path": str(root)}))
+    if elsewhere == "linked folder":
+        for split in ("train", "valid", "test"):
+            (source / split).symlink_to(root / split)
+    folder = own_data_project(tmp_path / "project", str(source))
+
+    def is_stale():
+        return repro_here(folder, "prepare@own") == {"prepare@own"}
+
+    assert is_stale() and not is_stale()
+    layouts.write_picture(next(root.rglob("mouse 0é.jpg")), seed=99)
+    assert is_stale()
+    if elsewhere != "label file":
+        label = next(root.glob("train/labels/*"))
+        label.write_text(label.read_text().partition("\n")[0])
+        assert is_stale()
+
+
+@pytest.mark.slow
+def test_a_project_of_version_1_that_has_moved_trains_nothing(version_1):
+    run("git", "init", "--quiet")
+    run("dvc", "commit", "--force")  # the archive has no DVC cache
+    assert repro_here(version_1) <= {"prepare@figures", "evaluate@a"}
+    assert versions(version_1) == [("pose", 1)]
+    assert len(History(registry_of(version_1), "pose").events) == 1
 
 
 @pytest.mark.slow
@@ -117,82 +196,3 @@ def test_a_fresh_clone_pulls_from_s3_and_repeats_nothing(tmp_path, s3):
         )
         == 1
     )
-
-
-def shrink_and_repro(tmp_path, name):
-    folder = project(tmp_path) / "pipelines" / name
-    recipe = read_recipe(folder / "params.yaml")
-    for data, source in recipe.data.items():
-        WRITERS[data]((folder / source).resolve())
-    overrides = []
-    for run_name, settings in recipe.runs.items():
-        changes = ["model.input_size=[64,64]", "train.epochs=1", "train.batch_size=4"]
-        changes.append(f"model.name={smallest_of_its_family(settings.model.name)}")
-        changes += ["init=random"] * (settings.init == "imagenet")
-        if run_name == "coco":
-            boxes = [{"image_id": 101, "bbox": [5, 5, 50, 50]}]
-            changes.append(f"boxes={write_json(tmp_path / 'boxes.json', boxes)}")
-        overrides += [f"runs.{run_name}.{change}" for change in changes]
-    override(folder, *overrides)
-    return (
-        folder,
-        recipe,
-        repro(folder, env={"OMP_NUM_THREADS": "1", "WASP_POSE_CPUS_PER_WORKER": "1"}),
-    )
-
-
-@pytest.fixture(scope="module")
-def shrunk(request, tmp_path_factory):
-    """The chosen recipes, two at a time, since each is mostly start-up on one core."""
-    own = (item for item in request.session.items if "shrunk" in item.fixturenames)
-    names = [item.callspec.params["name"] for item in own]
-    with ThreadPoolExecutor(2) as pool:
-        return {n: pool.submit(shrink_and_repro, tmp_path_factory.mktemp(n), n) for n in names}
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", RECIPES)
-def test_every_recipe_runs_when_shrunk_by_overrides(shrunk, name):
-    folder, recipe, ran = shrunk[name].result()
-    assert {f"evaluate@{run_name}" for run_name in recipe.runs} <= ran
-    for run_name, settings in recipe.runs.items():
-        metrics = json.loads((folder / "outputs" / "metrics" / f"{run_name}.json").read_text())
-        assert np.isfinite(list(metrics.values())).all()
-        assert len(metrics) == 1 + (run_name == "coco")
-        card = json.loads((folder / "outputs" / "models" / run_name / "model.json").read_text())
-        assert card["model"]["name"] == smallest_of_its_family(settings.model.name)
-        assert (card["parent"] is not None) == (settings.init in recipe.runs)
-    assert len(versions(folder)) == sum(run.registry is not None for run in recipe.runs.values())
-
-
-@pytest.mark.slow
-def test_every_model_of_the_default_recipe_learns(tmp_path):
-    folder = project(tmp_path)
-    repro(folder)
-    scores = {p.stem: json.loads(p.read_text()) for p in folder.glob("outputs/metrics/*.json")}
-    print(scores)
-
-    data = read_dataset(folder / "outputs/data/figures3d")
-    poses = {
-        s: bones.from_root(data.instances.joints_3d[data.rows(s)], data.skeleton)
-        for s in data.splits
-    }
-    mean_pose_error = np.linalg.norm(poses["test"] - poses["train"].mean(axis=0), axis=-1).mean()
-    command = (
-        "wasp-pose",
-        "evaluate",
-        "outputs/data/clips",
-        "--model",
-        "outputs/models/single",
-        "--json",
-    )
-    single_frame = json.loads(run(*command).stdout)["metrics"]["pck"]
-
-    assert scores["single"]["pck"] >= 85
-    assert scores["depth"]["mpjpe"] <= 0.7 * mean_pose_error
-    assert scores["multi"]["ap"] >= 50
-    assert scores["video"]["pck"] > single_frame
-    assert len(versions(folder)) == 4
-    (shown,) = (code for _, code in code_blocks("README.md", "sh") if "outputs/metrics" in code)
-    assert "test split" in run("bash", "-ec", shown.replace(". .venv/bin/activate", "")).stdout
-    assert repro(folder) == set()

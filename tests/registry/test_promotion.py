@@ -4,22 +4,24 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from mlflow import MlflowClient
+from typer.testing import CliRunner
 
-from support import wasp, write_json
+import wasp_pose
+from support import write_json
 from support.projects import small_recipe
+from wasp_pose.cli import app
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import file_digest
-from wasp_pose.core.settings.data import LabelSettings
 from wasp_pose.core.settings.recipe import Gate, Recipe
 from wasp_pose.pipeline import stages
-from wasp_pose.pipeline.promote import rescore
 from wasp_pose.registry import history
 from wasp_pose.registry.history import History
-from wasp_pose.registry.promotion import promote, rollback
-from wasp_pose.registry.versions import register
+from wasp_pose.registry.promotion import promote, promote_in_pipeline, rollback
+from wasp_pose.registry.versions import register, stored_validation
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +69,9 @@ def test_only_a_better_validation_score_takes_the_alias(client, name, add):
 
     add(62, Gate(margin=3))
     assert "less than the margin of 3" in str(promote(name))
-    shown = wasp("promote", name, "--margin", "1").stdout
+    shown = (
+        CliRunner().invoke(app, ["promote", name, "--margin", "1"], catch_exceptions=False).stdout
+    )
     assert "62.00" in shown and "60.00" in shown and "interval +2.00 to +2.00" in shown
     assert History(client, name).aliases == {"champion": "3"}
 
@@ -93,7 +97,7 @@ def test_other_data_is_not_compared_until_both_are_rescored(name, add, synthetic
     add(90, **changes)
     with pytest.raises(UserError, match=r"not compared.*--version 2 --data DATA"):
         promote(name)
-    decision = promote(name, rescore=lambda uris: rescore(synthetic(), LabelSettings(), uris))
+    decision = wasp_pose.promote(name, data=synthetic())
     assert [(s.instances, "val split" in s.protocol) for s in decision.scores.values()] == [
         (21, True)
     ] * 2
@@ -111,6 +115,7 @@ def test_rollback_repeats_and_the_pipeline_does_not_undo_it(client, name, add):
         rollback(name)
 
 
+@pytest.mark.slow
 def test_promotions_at_once_leave_one_chain(client, name, add, tmp_path, monkeypatch):
     versions = [add(pck).version for pck in (50, 70, 60, 40)]
     client.create_registered_model(f"{name}.lock")  # all wait here, having seen no champion
@@ -132,11 +137,34 @@ def test_promotions_at_once_leave_one_chain(client, name, add, tmp_path, monkeyp
 
 
 def test_the_stage_tells_of_a_losing_candidate_and_succeeds(client, name, add, capsys):
+    write_json(stages.DATA / "figures/prepared.json", {"fingerprint": "f"})
     for pck in (60, 55):
-        write_json(stages.VERSIONS, [{"name": name, "version": add(pck).version}])
+        write_json(
+            stages.VERSIONS, [{"name": name, "version": add(pck).version, "data": "figures"}]
+        )
         stages.promote(Recipe.model_validate(small_recipe()))
     assert "55.00" in capsys.readouterr().out
     assert History(client, name).aliases == {"champion": "1", "challenger": "2"}
+
+
+def test_the_pipeline_decides_on_new_scores_and_scores_each_question_once(client, name, add):
+    def decide(version, data, *pcks):
+        def rescore(models):
+            asked.append(models)
+            return [replace(stored, metrics={"pck": pck}) for pck in pcks]
+
+        return promote_in_pipeline(name, version, rescore, data)
+
+    asked, stored = [], stored_validation(client, name, add(60).version)
+    assert decide("1", "old").promoted and not asked
+    add(90, data_fingerprint="new")
+    for _ in range(2):
+        assert "no better" in str(decide("2", "new", 50, 70))
+        assert asked == [[f"models:/{name}/2", f"models:/{name}/1"]]
+    assert decide("2", "newer", 70, 50).promoted
+    assert History(client, name).events[-1]["scores"]["1"]["pck"] == 50
+    assert wasp_pose.rollback(name) == ("2", "1")
+    assert not decide("2", "newest", 70, 50).promoted and len(asked) == 2
 
 
 def test_a_version_names_the_version_that_it_started_from(client, name, saved, tmp_path):

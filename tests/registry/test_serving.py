@@ -2,7 +2,9 @@
 
 import base64
 import io
+import re
 import sys
+import tomllib
 
 import mlflow
 import numpy as np
@@ -11,7 +13,9 @@ import requests
 from PIL import Image
 
 import wasp_pose
+from support import REPOSITORY
 from support.servers import Background, free_port, wait_for
+from wasp_pose.registry.packaging import requirements
 from wasp_pose.registry.versions import register
 
 
@@ -22,6 +26,17 @@ def test_the_pyfunc_answers_its_own_example(saved, tmp_path):
     (poses,) = model.predict(model.input_example)["poses"]
     assert np.shape(poses[0]["keypoints_3d"]) == (17, 3)
     assert model.metadata.signature.inputs.input_names() == ["image", "boxes"]
+
+
+def test_the_requirements_are_the_base_install_and_the_models_runtime(version_1):
+    def names(lines):
+        return {re.match(r"[\w.-]+", line)[0] for line in lines}
+
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    base = names(project["dependencies"]) - {"typer", "onnxruntime"} | {"mlflow"}
+    assert names(requirements(version_1 / "onnx")) == base | {"onnxruntime"}
+    assert names(requirements(version_1 / "outputs/models/a")) >= base | {"torch", "timm"}
+    assert all("==" in line for line in requirements(version_1 / "openvino"))
 
 
 @pytest.mark.slow

@@ -2,7 +2,13 @@
 
 import re
 import shutil
+from contextlib import chdir
+from unittest.mock import patch
 
+from dvc.repo import Repo
+from mlflow import MlflowClient
+
+import wasp_pose
 from support import REPOSITORY, run
 from wasp_pose.core.settings.reading import write_yaml
 from wasp_pose.core.settings.recipe import read_recipe
@@ -40,6 +46,21 @@ def project(folder, params=None):
     return folder
 
 
+def bare_project(folder, params):
+    """A project as `wasp-pose init` writes it, with these parameters."""
+    write_yaml(wasp_pose.init(folder) / "params.yaml", params)
+    return folder
+
+
+def registry_of(folder):
+    return MlflowClient(f"sqlite:///{folder}/mlflow.db", f"sqlite:///{folder}/mlflow.db")
+
+
+def versions(folder):
+    found = registry_of(folder).search_model_versions()
+    return sorted((version.name, int(version.version)) for version in found)
+
+
 def commit(folder):
     run(*GIT, "add", "--all", cwd=folder)
     run(*GIT, "commit", "--quiet", "--message=Test", cwd=folder)
@@ -51,9 +72,22 @@ def override(folder, *overrides):
 
 
 def repro(folder, *arguments, env=None):
-    """The stages that ran, less those that always do."""
+    """`dvc repro`. Returns the stages that ran, without those that always do."""
     own_code = {"PYTHONPATH": str(folder / "src")} if (folder / "src").is_dir() else {}
     output = run(
         "dvc", "repro", *arguments, cwd=folder, env=own_code | (env or {}), timeout=2400
     ).stdout
     return set(re.findall(r"> wasp-pose stage (\S+@\S+)", output))
+
+
+def repro_here(folder, target="dvc.yaml"):
+    """As `repro`, with DVC and the stages in this process, which saves their slow imports."""
+    ran = []
+
+    def run_command(executable, command, **options):
+        ran.append(command.removeprefix("wasp-pose stage "))
+        wasp_pose.stage(ran[-1])
+
+    with chdir(folder), patch("dvc.stage.run._run", run_command), Repo() as repository:
+        repository.reproduce([target])
+    return {stage for stage in ran if "@" in stage}

@@ -3,13 +3,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import wasp_pose
 from wasp_pose.cli.options import Category, Init, SkeletonFile
 
 
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="The new project's folder.")],
     data: Annotated[
-        str | None, Option("--data", metavar="DATA", help="Your labels: a folder, archive or URL.")
+        str | None,
+        Option("--data", metavar="DATA", help="Your labels: a folder, label file, archive or URL."),
     ] = None,
     recipe: Annotated[
         str | None, Option(metavar="NAME", help="A packaged recipe, such as lsp-cpu.")
@@ -19,7 +21,6 @@ def init(
     skeleton: SkeletonFile = None,
 ) -> None:
     """Write a git and DVC project that is ready for `dvc repro`. Nothing is overwritten."""
-    from wasp_pose.core.settings.data import LabelSettings
-    from wasp_pose.pipeline.project import create_project
-
-    create_project(folder, data, recipe, init, LabelSettings(category=category, skeleton=skeleton))
+    wasp_pose.init(
+        folder, data=data, recipe=recipe, init=init, category=category, skeleton=skeleton
+    )

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from wasp_pose.pipeline.datasets import sized_for
 from wasp_pose.pipeline.model_names import starting_model
 from wasp_pose.runtime.card import ModelCard
 
-# A wheel has them inside the package, and a checkout at its root.
+# The recipes are inside the package in a wheel, and at the root of a checkout.
 RECIPES = PACKAGE / "recipes" if (PACKAGE / "recipes").is_dir() else PACKAGE.parents[1]
 OWN_NAMES = ("params.yaml", "dvc.yaml", "dvc.lock", "outputs")
 IGNORED = [
@@ -53,32 +54,32 @@ def create_project(
     if source is None and (init or labels.category or labels.skeleton):
         raise UserError("--init, --category and --skeleton go with --data.")
 
-    params = _packaged(recipe) if recipe or source is None else None
+    params = _packaged_recipe(recipe) if recipe or source is None else None
     if source is not None:
-        data, source = _checked(source, labels)
-        params = params or _suggested(data, _registry_name(folder), init)
+        data = _checked_data(source, labels)
+        params = params or _suggested_recipe(data, _registry_name(folder), init)
         run = next(iter(params["runs"].values()))
         main = [*params["runs"].values()][-1]["data"][0]
-        params["data"][main] = _from(folder, source)
+        params["data"][main] = _path_from(folder, _with_images(source, data, labels, folder))
         if init and init.startswith("models:/"):  # the project's own registry may not have it
             init = str(shutil.copytree(starting_model(init), folder / "data" / "pretrained"))
         if init:
-            run |= {"init": "random", "pretrained": _from(folder, init)}
+            run |= {"init": "random", "pretrained": _path_from(folder, init)}
         given = {
             "category": labels.category,
-            "skeleton": labels.skeleton and _from(folder, labels.skeleton),
+            "skeleton": labels.skeleton and _path_from(folder, labels.skeleton),
         }
         params["prepare"].update({key: value for key, value in given.items() if value})
     assert params is not None
 
-    _write(folder, params)
+    _write_project(folder, params)
     for name, path in params["data"].items():
         if not (is_url(path) or path.startswith("outputs/") or (folder / path).exists()):
             tell(f"The recipe also needs {name}: put it, or a link to it, at {folder / path}.")
     tell(f"Next: cd {shlex.quote(str(folder))} && dvc repro")
 
 
-def _packaged(name: str | None) -> Any:
+def _packaged_recipe(name: str | None) -> Any:
     files = {file.parent.name: file for file in sorted(RECIPES.glob("pipelines/*/params.yaml"))}
     files["default"] = RECIPES / "params.yaml"
     if (file := files.get(name or "default")) is None:
@@ -86,17 +87,13 @@ def _packaged(name: str | None) -> Any:
     return YAML().load(file.read_text(encoding="utf-8").replace("../../data/", "data/"))
 
 
-def _checked(source: str, labels: LabelSettings) -> tuple[Annotations, str]:
-    """The labels, and the source that holds their images too, so that DVC sees all changes."""
+def _checked_data(source: str, labels: LabelSettings) -> Annotations:
+    """The labels, unless a project could not train on them."""
     if public_name(source) != source:
         raise UserError("That URL holds credentials, which git would keep. Download it first.")
     data = read_dataset(source, labels)
     if is_prepared(data.root):
         raise UserError(f"{source} is prepared already. A project starts from the original files.")
-    if Path(source).suffix.lower() in (".json", ".yaml", ".yml") and not is_url(source):
-        if read_dataset(data.root, labels).labels_digest != data.labels_digest:
-            raise UserError(f"A project reads all of {data.root}. Move its other label files away.")
-        source = str(data.root)
     survey = surveyed(data)
     print_findings(findings(survey))
     survey.require_sound()
@@ -105,10 +102,24 @@ def _checked(source: str, labels: LabelSettings) -> tuple[Annotations, str]:
             f"{source} cannot fill a training, a validation and a reported split. "
             "Label more images, or add a training split."
         )
-    return data, source
+    return data
 
 
-def _suggested(data: Annotations, name: str, init: str | None) -> Any:
+def _with_images(source: str, data: Annotations, labels: LabelSettings, project: Path) -> str:
+    """For a label file, the folder around it if that reads the same, so DVC records the images."""
+    file, root = Path(source).expanduser().resolve(), data.root.resolve()
+    if (
+        os.path.isfile(file)
+        and file.is_relative_to(root)
+        and not project.resolve().is_relative_to(root)
+    ):
+        with suppress(UserError):  # the folder may hold other label files too
+            if read_dataset(root, labels).labels_digest == data.labels_digest:
+                return str(root)
+    return source
+
+
+def _suggested_recipe(data: Annotations, name: str, init: str | None) -> Any:
     from wasp_pose.pipeline.suggest import suggest_run  # imports PyTorch, to see the hardware
 
     run = suggest_run(data, ModelCard.read(starting_model(init)).model if init else None)
@@ -131,17 +142,19 @@ def _registry_name(folder: Path) -> str:
     return re.sub(r"[^\w-]+", "-", folder.resolve().name).strip("-") or "pose"
 
 
-def _from(folder: Path, source: str) -> str:
-    """`source` as the project's stages must name it."""
+def _path_from(folder: Path, source: str) -> str:
+    """The path to `source` from the project's folder, where its stages run."""
     if is_url(source):
         return source
-    path = Path(source).expanduser().resolve()
+    path = Path(source).expanduser()
+    # A label file may be a link, and its images are then found beside the link.
+    path = path.parent.resolve() / path.name if path.is_file() else path.resolve()
     if folder.resolve().is_relative_to(path):
         raise UserError(f"The project would lie inside its own data, {path}. Put it beside that.")
     return Path(os.path.relpath(path, folder.resolve())).as_posix()
 
 
-def _write(folder: Path, params: Any) -> None:
+def _write_project(folder: Path, params: Any) -> None:
     def run(*command: str, check: bool = True) -> bool:
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
         if check and done.returncode:
@@ -151,7 +164,7 @@ def _write(folder: Path, params: Any) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     if is_new := not (folder / ".git").exists():
         run("git", "init", "--quiet")
-    if not (folder / ".dvc").exists():  # as `dvc init` would, less its analytics and update check
+    if not (folder / ".dvc").exists():  # as `dvc init` does, but with no analytics or update check
         (folder / ".dvc").mkdir()
         (folder / ".dvc/config").write_text(
             "[core]\n    analytics = false\n    check_update = false\n"

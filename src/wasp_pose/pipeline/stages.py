@@ -1,6 +1,7 @@
 """The stages of `dvc.yaml`. Each runs in a recipe's folder, and imports only what it needs."""
 
 import csv
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
-from wasp_pose.core.files import file_digest, read_json, replacing, write_json
+from wasp_pose.core.files import digest, file_digest, read_json, replacing, write_json
 from wasp_pose.core.settings.recipe import Recipe, Run, changed
 from wasp_pose.core.settings.run import FRESH_STARTS
 from wasp_pose.core.settings.tune import BEST
 from wasp_pose.core.versions import STAGE_VERSIONS
 from wasp_pose.pipeline.model_names import starting_model
+from wasp_pose.pipeline.outside_files import outside_digest
 from wasp_pose.pipeline.preflight import require_drivable_gpu
+from wasp_pose.registry.location import registry_state
 
 if TYPE_CHECKING:
     from wasp_pose.data.shards import Prepared
@@ -23,14 +26,18 @@ OUTPUTS = Path("outputs")
 CODE, SYNTHETIC, DATA, PLANS = (OUTPUTS / name for name in ("code", "synthetic", "data", "plans"))
 MODELS, CURVES, SCORES, METRICS = (OUTPUTS / n for n in ("models", "curves", "scores", "metrics"))
 SEARCHES, REPORTS, VERSIONS = (OUTPUTS / name for name in ("searches", "reports", "versions.json"))
+LAST_PROMOTE = OUTPUTS / "last-promote.json"  # not an output in dvc.yaml, as DVC deletes those
 
 
 def fingerprint(recipe: Recipe) -> None:
+    """Write down each stage's version, and the inputs of `prepare` that `dvc.yaml` cannot name."""
     require_drivable_gpu(recipe.cluster)
-    for stage in STAGE_VERSIONS:
-        # DVC's templates cannot name a file that only some recipes have.
-        own = recipe.prepare.skeleton if stage == "prepare" else None
-        write_json(CODE / stage, STAGE_VERSIONS[stage] + (file_digest(Path(own)) if own else ""))
+    inputs = [file_digest(Path(recipe.prepare.skeleton))] if recipe.prepare.skeleton else []
+    for source in map(Path, recipe.data.values()):
+        if os.path.exists(source) and not source.is_relative_to(OUTPUTS):
+            inputs.append(outside_digest(source, recipe.prepare))
+    for stage, version in STAGE_VERSIONS.items():
+        write_json(CODE / stage, version + ("".join(inputs) if stage == "prepare" else ""))
     for start in FRESH_STARTS:  # every run depends on models/INIT, so these must exist as well
         write_json(MODELS / start, start)
 
@@ -50,10 +57,8 @@ def prepare(recipe: Recipe, name: str) -> None:
 
 def plan(recipe: Recipe) -> None:
     """Write down exactly what each run's stages depend on, which DVC's templates cannot express."""
-    from wasp_pose.runtime.card import network_digest
-
     for name, run in recipe.runs.items():
-        data = [read_json(DATA / each / "prepared.json")["fingerprint"] for each in run.data]
+        data = [_data_fingerprint(each) for each in run.data]
         if run.boxes is not None and not Path(run.boxes).is_file():
             raise UserError(f"runs.{name}.boxes names {run.boxes}, which does not exist.")
         # With boxes, evaluation reads the original files, and so depends on the readers too.
@@ -61,7 +66,7 @@ def plan(recipe: Recipe) -> None:
         settings = run.training().model_dump(mode="json")
         start = {
             "data": data,
-            "pretrained": run.pretrained and network_digest(starting_model(run.pretrained)),
+            "pretrained": run.pretrained and _weights_digest(run.pretrained),
         }
         write_json(PLANS / name / "train.json", start | {"settings": settings})
         search = run.tune and {
@@ -71,6 +76,16 @@ def plan(recipe: Recipe) -> None:
         }
         write_json(PLANS / name / "tune.json", search)
         write_json(PLANS / name / "evaluate.json", {"data": data[0], "boxes": boxes})
+
+
+def _data_fingerprint(name: str) -> str:
+    return str(read_json(DATA / name / "prepared.json")["fingerprint"])
+
+
+def _weights_digest(model: str) -> str:
+    from wasp_pose.runtime.card import network_digest
+
+    return network_digest(starting_model(model))
 
 
 def tune(recipe: Recipe, name: str) -> None:
@@ -90,7 +105,10 @@ def train(recipe: Recipe, name: str) -> None:
 
     run, best = recipe.runs[name], SEARCHES / name / BEST
     settings = changed(run.training(), read_json(best), str(best))
-    train(settings, _datasets(run), MODELS / name, recipe.cluster, _init(run), best.parent)
+    train(
+        settings, _datasets(run), MODELS / name, recipe.cluster, _init(run), best.parent,
+        on_ray=run.on_ray,
+    )  # fmt: skip
 
     with (MODELS / name / HISTORY).open() as file:
         history = list(csv.DictReader(file))
@@ -124,6 +142,9 @@ def evaluate(recipe: Recipe, name: str) -> None:
     assert result is not None
     scores: dict[str, Any] = result.as_json()
     metrics = dict([result.headline])
+    if "error_px" in result.metrics:
+        metrics["error_px"] = result.metrics["error_px"]
+    summary = ", ".join(f"{key} {value:.2f}" for key, value in metrics.items())
     if run.boxes is not None:
         originals = read_dataset(recipe.data[run.data[0]], recipe.prepare)
         detected = evaluate_model(estimator, originals, boxes=Path(run.boxes))
@@ -132,38 +153,69 @@ def evaluate(recipe: Recipe, name: str) -> None:
         metrics[f"{detected.headline[0]}_detected_boxes"] = detected.headline[1]
     write_json(SCORES / f"{name}.json", scores)
     write_json(METRICS / f"{name}.json", {key: round(value, 2) for key, value in metrics.items()})
-    tell(f"{name}: {result.headline[0]} {result.headline[1]:.2f} ({result.protocol})")
+    tell(f"{name}: {summary} ({result.protocol})")
     tell(f"The report is {report}")
 
 
 def register(recipe: Recipe) -> None:
+    if last := _last_promote(recipe):
+        write_json(VERSIONS, last["versions"])
+        tell("The registry holds these models already.")
+        return
     from wasp_pose.registry.versions import register
 
     versions = []
     for name, run in recipe.runs.items():
         if run.registry is not None:
             scores, report = read_json(SCORES / f"{name}.json"), REPORTS / f"{name}.html"
-            versions.append(
-                register(MODELS / name, run.registry.name, scores, run.registry, [report])
-            )
-            tell(str(versions[-1]))
-    write_json(VERSIONS, [{"name": each.name, "version": each.version} for each in versions])
+            added = register(MODELS / name, run.registry.name, scores, run.registry, [report])
+            versions.append({"name": added.name, "version": added.version, "data": run.data[0]})
+            tell(str(added))
+    write_json(VERSIONS, versions)
 
 
 def promote(recipe: Recipe) -> None:
     """A candidate that loses, or cannot be compared, is no failure. A rollback is not undone."""
-    from wasp_pose.pipeline.promote import show
-    from wasp_pose.registry.promotion import NotCompared, promote
+    versions, last = read_json(VERSIONS), _last_promote(recipe)
+    if last and last["versions"] == versions:
+        print(*last["outcomes"], sep="\n")
+        return
+    from wasp_pose.pipeline.promote import rescore
+    from wasp_pose.registry.promotion import promote_in_pipeline
 
-    for each in read_json(VERSIONS):
-        try:
-            show(promote(**each, once=True))
-        except NotCompared as reason:
-            tell(f"Not promoted. {reason}")
+    outcomes = []
+    for each in versions:
+        # The original pictures, since prepared data holds only what lies around each subject.
+        scorer = partial(rescore, recipe.data[each["data"]], recipe.prepare)
+        data = _data_fingerprint(each["data"])
+        decision = promote_in_pipeline(each["name"], each["version"], scorer, data)
+        decision.show()
+        outcomes.append(f"As decided before: {decision}")
+    write_json(
+        LAST_PROMOTE, {"key": _registry_key(recipe), "versions": versions, "outcomes": outcomes}
+    )
+
+
+def _last_promote(recipe: Recipe) -> dict[str, Any] | None:
+    """What `promote` last recorded, if nothing has changed since. This saves importing MLflow."""
+    last = read_json(LAST_PROMOTE) if LAST_PROMOTE.is_file() else None
+    return last if last and last["key"] and last["key"] == _registry_key(recipe) else None
+
+
+def _registry_key(recipe: Recipe) -> str | None:
+    """A hash of the registry and of all that goes into it. None for a registry on a server."""
+    if (state := registry_state()) is None:
+        return None
+    for name, run in recipe.runs.items():
+        if run.registry is not None:
+            files = sorted([*(MODELS / name).glob("*"), *SCORES.glob(f"{name}.json")])
+            stats = [[str(file), file.stat().st_size, file.stat().st_mtime_ns] for file in files]
+            state.append([run.registry.model_dump(), _data_fingerprint(run.data[0]), stats])
+    return digest([state, STAGE_VERSIONS])
 
 
 def stages_of(recipe: Recipe) -> dict[str, Callable[[], None]]:
-    """Each stage under DVC's name for it."""
+    """Every stage of the recipe, under the name that DVC gives it."""
     stages = {
         stage.__name__: partial(stage, recipe) for stage in (fingerprint, plan, register, promote)
     }

@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 PREFIX = "history."
-ABANDONED_SECONDS = 120  # a lock is held for a few requests
+ABANDONED_SECONDS = 120  # a live process holds the lock only for a few requests
 
 
 class History:
@@ -28,7 +28,7 @@ class History:
         return any(event["from"] == version for event in self.events)
 
     def former_champions(self) -> list[str]:
-        """Those that rollbacks can restore, the latest last."""
+        """The versions that rollbacks can restore, with the latest one last."""
         former: list[str] = []
         for event in self.events:
             if event["action"] == "promote":
@@ -39,7 +39,7 @@ class History:
         return former
 
     def set_champion(self, version: str, action: str, **details: Any) -> bool:
-        """Move the alias, unless someone else has since this history was read."""
+        """Move the alias. Returns False if someone else moved it after this history was read."""
         with registry_lock(self.client, self.name):
             now = History(self.client, self.name)
             if (now.champion, now.events) != (self.champion, self.events):
@@ -62,7 +62,7 @@ class History:
 
 @contextmanager
 def registry_lock(client: MlflowClient, name: str) -> Iterator[None]:
-    """Holds across machines: the one atomic test that MLflow offers is that names are unique."""
+    """A lock across machines. It is a model, because unique names are MLflow's one atomic test."""
     lock, holder, since = f"{name}.lock", None, time.monotonic()
     while not create_model(client, lock):
         time.sleep(0.1)
@@ -78,7 +78,7 @@ def registry_lock(client: MlflowClient, name: str) -> Iterator[None]:
 
 
 def create_model(client: MlflowClient, name: str) -> bool:
-    """Whether the name was new."""
+    """Create a registered model. Returns False if the name was taken."""
     try:
         client.create_registered_model(name)
     except MlflowException as error:

@@ -16,10 +16,12 @@ from PIL import Image
 from wasp_pose.core.versions import PACKAGE
 from wasp_pose.runtime.card import ModelCard, model_files, runtime_of
 
+# The base install, without the command line and the runtime, which depends on the model.
 LIBRARIES = (
-    "av", "huggingface-hub", "mlflow", "numpy", "opencv-python-headless", "pillow", "pydantic",
-    "rich", "safetensors", "scipy", "timm", "torch", "torchvision",
+    "av", "filelock", "lap", "mlflow", "numpy", "opencv-python-headless", "pi-heif", "pillow",
+    "pydantic", "rich", "ruamel.yaml", "safetensors",
 )  # fmt: skip
+TORCH_LIBRARIES = "huggingface-hub", "timm", "torch", "torchvision"
 NUMBERS = Array(DataType.double)
 POSE = [
     Property("category_id", DataType.long),
@@ -29,7 +31,7 @@ POSE = [
     Property("keypoints_3d", Array(NUMBERS), required=False),
     Property("axes_3d", DataType.string, required=False),
 ]
-# Typed as numbers, boxes in whole pixels would be refused.
+# Boxes have any type, because MLflow would refuse integers in a column of doubles.
 SIGNATURE = ModelSignature(
     Schema([ColSpec("binary", "image"), ColSpec(AnyType(), "boxes", required=False)]),
     Schema([ColSpec(Array(Object(POSE)), "poses")]),
@@ -41,7 +43,6 @@ def save_pyfunc(folder: Path, scratch: Path) -> Path:
     own.mkdir()
     for file in model_files(folder):
         shutil.copyfile(file, own / file.name)
-    libraries = {*LIBRARIES, runtime_of(folder), *["transformers"] * bool(card.model.detect)}
     Image.linear_gradient("L").resize((48, 64)).save(picture := io.BytesIO(), "JPEG")
     pyfunc.save_model(
         scratch / "pyfunc",
@@ -54,12 +55,22 @@ def save_pyfunc(folder: Path, scratch: Path) -> Path:
             "dependencies": [
                 f"python={python_version()}",
                 "pip",
-                {"pip": sorted(map(_pinned, libraries))},
+                {"pip": requirements(folder)},
             ]
         },
         metadata={"joints": list(card.skeleton.joints)},
     )
     return scratch / "pyfunc"
+
+
+def requirements(folder: Path) -> list[str]:
+    """What serving the model in `folder` imports, pinned to the versions that are installed."""
+    libraries = {*LIBRARIES, runtime := runtime_of(folder)}
+    if ModelCard.read(folder).model.detect:
+        libraries |= {"transformers", *TORCH_LIBRARIES}  # for the detector
+    elif runtime == "torch":
+        libraries |= {*TORCH_LIBRARIES}
+    return sorted(map(_pinned, libraries))
 
 
 def _pinned(library: str) -> str:

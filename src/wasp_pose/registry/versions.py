@@ -46,7 +46,7 @@ def register(
     gate: Gate | None = None,
     reports: Sequence[Path] = (),
 ) -> Registered:
-    """Make the model a version of `name`, unless it is one already. `reported` is its score."""
+    """Make the model a version of `name`, unless it is one. `reported` is its reported score."""
     card = ModelCard.read(folder)
     record = record_of(folder)
     tags = _tags(folder, card, record, reported, gate)
