@@ -34,6 +34,7 @@ lint: $(READY)
 format: $(READY)
 	.venv/bin/ruff format .
 	.venv/bin/ruff check --fix .
+	.venv/bin/python docs/write_settings.py
 
 # MMPose has packages of its own, which go ahead of ours on its path and share our PyTorch.
 build/mmpose/.ready: benchmarks/mmpose.txt | $(READY)

@@ -1,39 +1,37 @@
+import inspect
 import re
+import runpy
 import shlex
 
 import pytest
 import typer
 
+import wasp_pose
 from support import REPOSITORY, code_blocks
 from wasp_pose.cli import app
-from wasp_pose.core.settings.cluster import ClusterSettings
-from wasp_pose.core.settings.data import PrepareSettings, SyntheticSettings
 from wasp_pose.core.settings.reading import read_yaml
 from wasp_pose.core.settings.recipe import read_recipe
-from wasp_pose.core.settings.run import AugmentSettings, ModelSettings, TrainSettings
-from wasp_pose.core.settings.tune import TuneSettings
 from wasp_pose.data.overrides import Overrides
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 SETTINGS = (REPOSITORY / "docs" / "settings.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        ModelSettings,
-        AugmentSettings,
-        TrainSettings,
-        TuneSettings,
-        PrepareSettings,
-        SyntheticSettings,
-        ClusterSettings,
-    ],
-)
-def test_every_setting_is_documented(settings):
-    heading = settings.__name__.removesuffix("Settings").lower()
-    section = SETTINGS.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
-    assert [key for key in settings.model_fields if f"`{key}`" not in section] == []
+def test_the_settings_page_has_every_fields_own_description():
+    """`make format` writes it anew."""
+    assert (
+        runpy.run_path(REPOSITORY / "docs/write_settings.py")["with_tables"](SETTINGS) == SETTINGS
+    )
+
+
+@pytest.mark.parametrize("name", typer.main.get_command(app).commands)
+def test_every_command_is_a_documented_function_with_the_same_options(name):
+    function, command = getattr(wasp_pose, name), typer.main.get_command(app).commands[name]
+    parameters = inspect.signature(function).parameters
+    options = {p.opts[0].lstrip("-").replace("-", "_") for p in command.params if "--" in p.opts[0]}
+    assert options - {"json"} <= set(parameters)
+    assert name in wasp_pose.__all__ and "Example:" in function.__doc__
+    assert [each for each in parameters if f" {each}: " not in function.__doc__] == []
 
 
 def test_the_example_recipe_is_valid(tmp_path):

@@ -3,13 +3,10 @@
 `fixtures/write_version_1.py` says what the project holds, and how `expected.json` was measured.
 """
 
-import json
-
 import numpy as np
 import pytest
 
 import wasp_pose
-from support import wasp
 from wasp_pose.core.files import read_json
 from wasp_pose.core.settings.data import PrepareSettings
 from wasp_pose.data.prepare import prepare
@@ -32,8 +29,7 @@ def test_a_model_and_its_exports_give_the_same_poses(expected, model):
 
 
 def test_prepared_data_gives_the_same_score(expected):
-    done = wasp("evaluate", "outputs/data/figures", "--model", "onnx", "--json")
-    assert json.loads(done.stdout) == expected["score"]
+    assert wasp_pose.evaluate("outputs/data/figures", model="onnx").as_json() == expected["score"]
 
 
 def test_the_same_files_are_prepared_to_the_same_fingerprint(version_1):

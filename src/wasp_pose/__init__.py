@@ -10,14 +10,28 @@ from wasp_pose.core.errors import UserError
 from wasp_pose.core.extras import import_extra
 
 if TYPE_CHECKING:
+    from wasp_pose.api.check import check
+    from wasp_pose.api.evaluate import evaluate
     from wasp_pose.api.export import export
     from wasp_pose.api.load import load
+    from wasp_pose.api.models import models
     from wasp_pose.api.predict import predict
     from wasp_pose.core.poses import Poses
     from wasp_pose.core.skeleton import Skeleton
     from wasp_pose.media.drawing_3d import draw
 
-__all__ = ["Poses", "Skeleton", "UserError", "draw", "export", "load", "predict"]
+__all__ = [
+    "Poses",
+    "Skeleton",
+    "UserError",
+    "check",
+    "draw",
+    "evaluate",
+    "export",
+    "load",
+    "models",
+    "predict",
+]
 
 # Each name is imported on first use, so that the command starts quickly and needs no extra.
 _BASE = {

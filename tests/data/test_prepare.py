@@ -94,7 +94,7 @@ def test_damaged_and_newer_prepared_data_is_refused(synthetic, tmp_path):
     (tmp_path / "out" / "crops-00000.arrow").write_bytes(b"short")
     with pytest.raises(UserError, match="cut short"):
         Prepared(tmp_path / "out")
-    write_json(tmp_path / "out" / "prepared.json", {"format_version": 2})
+    write_json(tmp_path / "out" / "prepared.json", {"format_version": 3})
     with pytest.raises(UserError, match="upgrade"):
         Prepared(tmp_path / "out")
 

@@ -24,7 +24,7 @@ from wasp_pose.formats.read import read_dataset
     ],
 )
 def test_an_export_is_a_model_like_any_other(saved, synthetic, tmp_path, name, format):
-    export(saved(name), tmp_path / "out", format)
+    export(saved(name), out=tmp_path / "out", format=format)
     frames = sorted((synthetic("clips") / "test").iterdir())[:3]
     boxes = {n: [[0, 0, 64, 64]] * (1 + n) for n in range(3)}
     ours, theirs = (
@@ -61,7 +61,7 @@ def test_int8_keeps_the_score(learnt, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("format", ["onnx", "openvino"])
 def test_a_video_model_exports_in_int8(saved, prepared, tmp_path, format):
-    export(saved("unipose-lstm-resnet18"), tmp_path / "out", format, prepared("clips").annotations)
+    export(saved("unipose-lstm-resnet18"), out="out", format=format, int8=prepared("clips").folder)
     assert 1e-4 < json.loads((tmp_path / "out" / "export.json").read_text())["error"] < 0.25
 
 
@@ -73,5 +73,5 @@ def test_a_graph_that_differs_is_not_saved(saved, tmp_path, monkeypatch):
     write_graph = workflow.write_graph
     monkeypatch.setattr(workflow, "write_graph", write_spoilt)
     with pytest.raises(wasp_pose.UserError, match="off PyTorch's"):
-        export(saved(), tmp_path / "out", "onnx")
+        export(saved(), out=tmp_path / "out")
     assert not list(tmp_path.iterdir())

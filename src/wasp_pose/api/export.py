@@ -1,4 +1,4 @@
-"""An export that has been checked against PyTorch, or none."""
+"""Exporting a model to ONNX or OpenVINO."""
 
 import shutil
 from pathlib import Path
@@ -7,45 +7,85 @@ import numpy as np
 import torch
 
 from wasp_pose.core.console import tell
-from wasp_pose.core.errors import UserError
+from wasp_pose.core.errors import UserError, suggestion
 from wasp_pose.core.files import replacing, require_replaceable, write_json
 from wasp_pose.core.geometry import Size, warp
+from wasp_pose.core.settings.data import LabelSettings
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.evaluation.bootstrap import difference_interval
 from wasp_pose.evaluation.crops import crops_of
-from wasp_pose.evaluation.evaluate import predict_split
 from wasp_pose.evaluation.gate import describe_difference
+from wasp_pose.evaluation.learnt import Learnt, learnt_images, without_images
 from wasp_pose.evaluation.result import gain
+from wasp_pose.evaluation.run_model import predict_split
 from wasp_pose.evaluation.score import score
+from wasp_pose.formats.read import read_dataset
 from wasp_pose.networks.engine import TorchEngine
 from wasp_pose.networks.export import calibration_inputs, write_graph
+from wasp_pose.pipeline.model_names import model_folder
 from wasp_pose.prediction.loading import open_estimator
 from wasp_pose.runtime.card import (
     CARD,
     EXPORT_FILES,
     EXPORT_RECORD,
     FORMAT_VERSION,
+    LEARNT,
     network_digest,
     record_of,
 )
 from wasp_pose.runtime.estimator import Estimator
 from wasp_pose.tasks.build import load_network
 
+FORMATS = ("onnx", "openvino")
 CALIBRATION_CROPS = 200
 MAX_ERROR, MAX_INT8_ERROR = 1e-3, 0.25  # of an output, as a share of its norm
 MAX_INT8_LOSS = 1.0  # points of the validation score; for MPJPE, mm
 
 
-def export(folder: Path, out: Path, format: str, data: Annotations | None = None) -> None:
-    """With `data`, in int8, calibrated on its training split."""
+def export(
+    model: str | Path,
+    *,
+    out: str | Path,
+    format: str | None = None,
+    int8: str | Path | None = None,
+    category: str | None = None,
+    skeleton: str | Path | None = None,
+) -> Path:
+    """Export a model, and check it against PyTorch. Nothing is saved unless it passes.
+
+    Args:
+        model: A model's folder, `models:/NAME@ALIAS` or `models:/NAME/VERSION`.
+        out: The folder to write.
+        format: `onnx` or `openvino`. The default is `onnx`, or `openvino` with `int8`.
+        int8: A data set. The model is quantised, and calibrated on its training split.
+        category: The category of that data set to read, where several have keypoints.
+        skeleton: A YAML file that overrides that data set's skeleton.
+
+    Returns:
+        The folder, which `load` and every command take as a model.
+
+    Example:
+        >>> wasp_pose.load(wasp_pose.export("runs/a", out="exported")).predict("photo.jpg")
+    """
+    format, out = format or ("openvino" if int8 else "onnx"), Path(out)
+    if format not in FORMATS:
+        raise UserError(f"There is no export format '{format}'. {suggestion(format, FORMATS)}")
     require_replaceable(out, EXPORT_FILES)
+    data = read_dataset(int8, LabelSettings.of(category, skeleton)) if int8 else None
+    _write_export(model_folder(model), out, format, data)
+    tell(f"Saved {out}")
+    return out
+
+
+def _write_export(folder: Path, out: Path, format: str, data: Annotations | None) -> None:
     network = load_network(folder)
     size = network.card.model.input_size
     crops = _patterns(size) if data is None else _training_crops(data, size)
     reference = Estimator(network.card, TorchEngine(network, torch.device("cpu"), "fp32"))
     with replacing(out, EXPORT_FILES) as draft:
         draft.mkdir()
-        shutil.copyfile(folder / CARD, draft / CARD)
+        for name in (name for name in (CARD, LEARNT) if (folder / name).is_file()):
+            shutil.copyfile(folder / name, draft / name)
         tell(f"Exporting to {format}" + f", in int8 from {len(crops)} crops" * (data is not None))
         write_graph(network, draft, format, calibration_inputs(network, crops) if data else None)
 
@@ -55,14 +95,15 @@ def export(folder: Path, out: Path, format: str, data: Annotations | None = None
                 f"The export's outputs are {error:.2%} off PyTorch's, so it is not saved."
             )
         tell(f"Its outputs are within {error:.4%} of PyTorch's.")
-        record = {"format_version": FORMAT_VERSION, "format": format, "int8": data is not None}
+        record = {"format_version": FORMAT_VERSION, "format": str(format), "int8": data is not None}
         record |= {"error": error, "parent": network_digest(folder)}
         origin = record_of(folder)
         record |= {key: origin.get(key) for key in ("git_commit", "search", "mlflow_run")}
         if data is not None and (split := data.validation_split):
-            record["validation_scores"] = _compare_scores(
-                open_estimator(draft), reference, data, split
-            )
+            unseen = without_images(data, learnt_images([Learnt.read(folder)], data, split))
+            if len(unseen.rows(split)):
+                scores = _compare_scores(open_estimator(draft), reference, unseen, split)
+                record["validation_scores"] = scores
         write_json(draft / EXPORT_RECORD, record)
 
 
@@ -90,7 +131,7 @@ def _compare_scores(
         raise UserError(
             f"int8 loses too much on the {split} split: {difference}. Leave out --int8."
         )
-    tell(f"On the {split} split, int8 less PyTorch: {difference}")
+    tell(f"On the {split} split, int8 minus PyTorch: {difference}")
     return {metric: value, f"{metric}_pytorch": theirs.headline[1]}
 
 

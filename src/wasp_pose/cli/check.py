@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+import wasp_pose
 from wasp_pose.cli.options import AsJson, Category, Data, SkeletonFile, print_json
 
 
@@ -15,14 +16,10 @@ def check(
     skeleton: SkeletonFile = None,
     as_json: AsJson = False,
 ) -> None:
-    """Tell what a data set holds, and what is wrong with it."""
-    from wasp_pose.core.console import tell
-    from wasp_pose.core.settings.data import LabelSettings
-    from wasp_pose.formats.read import read_dataset
-    from wasp_pose.pipeline.check import findings, print_findings, save_sheet, surveyed
+    """Say what a data set holds, how it is split, and what is wrong with it."""
+    found = wasp_pose.check(data, draw=draw, category=category, skeleton=skeleton)
+    from wasp_pose.pipeline.check import print_findings  # slow to import
 
-    survey = surveyed(read_dataset(data, LabelSettings(category=category, skeleton=skeleton)))
-    (print_json if as_json else print_findings)(findings(survey))
-    if draw is not None:
-        tell(f"Saved {save_sheet(survey.data, draw)}")
-    survey.require_sound()
+    (print_json if as_json else print_findings)(found)
+    if found["error"]:
+        raise wasp_pose.UserError(found["error"])

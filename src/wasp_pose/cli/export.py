@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
+import wasp_pose
 from wasp_pose.cli.options import Category, Model, SkeletonFile
 
 
@@ -14,22 +15,19 @@ class Format(StrEnum):
 
 def export(
     model: Model,
-    out: Annotated[Path, Option(metavar="DIR", help="The exported model's folder.")],
-    format: Annotated[Format | None, Option(help="By default onnx; with --int8, openvino.")] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
+    format: Annotated[
+        Format | None, Option(help="The default is onnx, or openvino with --int8.")
+    ] = None,
     int8: Annotated[
-        str | None, Option(metavar="DATA", help="Quantise, calibrating on this training data.")
+        str | None,
+        Option(
+            metavar="DATA",
+            help="Quantise to int8, and calibrate on this data set's training split.",
+        ),
     ] = None,
     category: Category = None,
     skeleton: SkeletonFile = None,
 ) -> None:
     """Export a model, and check it against PyTorch. The folder is a MODEL like any other."""
-    from wasp_pose.api.export import export
-    from wasp_pose.core.console import tell
-    from wasp_pose.core.settings.data import LabelSettings
-    from wasp_pose.formats.read import read_dataset
-    from wasp_pose.pipeline.model_names import model_folder
-
-    chosen = format or (Format.openvino if int8 else Format.onnx)
-    data = read_dataset(int8, LabelSettings(category=category, skeleton=skeleton)) if int8 else None
-    export(model_folder(model), out, chosen.value, data)
-    tell(f"Saved {out}")
+    wasp_pose.export(model, out=out, format=format, int8=int8, category=category, skeleton=skeleton)

@@ -1,15 +1,12 @@
+import wasp_pose
 from wasp_pose.cli.options import AsJson, print_json
+from wasp_pose.core.console import print_table
 
 
 def models(as_json: AsJson = False) -> None:
     """List the architectures, with their measured size and cost for 17 joints."""
-    from wasp_pose.core.console import print_table, with_progress
-    from wasp_pose.core.settings.architectures import ARCHITECTURES
-    from wasp_pose.core.settings.run import ModelSettings
-    from wasp_pose.tasks.build import measure
 
-    names = with_progress(ARCHITECTURES, "Measuring", len(ARCHITECTURES))
-    sizes = [measure(ModelSettings.model_validate({"name": name})) for name in names]
+    sizes = wasp_pose.models()
     if as_json:
         print_json(sizes)
         return

@@ -34,9 +34,9 @@ def read_versioned(path: Path, supported: int) -> dict[str, Any]:
     """Read a JSON file of ours, and refuse one that a later release wrote."""
     description: dict[str, Any] = read_json(path)
     version = description.get("format_version") if isinstance(description, dict) else None
-    if version != supported:
+    if version not in range(1, supported + 1):
         raise UserError(
-            f"{path} has format version {version}, and this release reads {supported}. "
+            f"{path} has format version {version}, and this release reads up to {supported}. "
             "If a later wasp-pose wrote it, upgrade."
         )
     return description

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -16,11 +17,14 @@ from wasp_pose.core.errors import UserError, suggestion
 from wasp_pose.core.files import read_json, read_versioned, write_json
 from wasp_pose.core.geometry import enclosing_boxes, whole_image_boxes
 from wasp_pose.core.poses import Columns, Poses
-from wasp_pose.core.skeleton import Skeleton
+from wasp_pose.core.skeleton import COCO, Skeleton
 
 FORMAT_VERSION = 1
 DESCRIPTION, IMAGES, INSTANCES = "dataset.json", "images.json", "people.safetensors"
+MANIFEST = "prepared.json"  # marks a folder as prepared
 AREA_PER_BOX = 0.53  # the usual share of a person's box that COCO's masks cover
+BENCHMARKS = ("lsp", "lspet", "mpii", "penn_action", "human36m", "synthetic")
+COCO_FILE = re.compile(r"(images/)?(train|val|test)20\d\d/(COCO_\w+_)?\d{12}\.jpg")
 
 Metric = Literal["pck", "pckh", "pck_box", "oks", "mpjpe"]
 
@@ -59,7 +63,7 @@ class Images(Columns):
 
 @dataclass(frozen=True, eq=False)
 class Instances(Columns):
-    """One row for each person, in the order of their images."""
+    """One row for each subject in each image, in the order of their images."""
 
     images: np.ndarray  # rows of `Images`
     keypoints: np.ndarray  # (N, K, 2) 0-based pixels
@@ -67,8 +71,8 @@ class Instances(Columns):
     boxes: np.ndarray  # (N, 4); NaN stands for the whole image
     scales: np.ndarray  # what the metric divides by: head size, box side or area
     crowds: np.ndarray  # regions that COCO's AP ignores
-    numbers: np.ndarray  # the publisher's number for the person within the image; 0 if none
-    tracks: np.ndarray  # consecutive rows with one number are one person's clip; -1 for stills
+    numbers: np.ndarray  # the publisher's number for the subject within the image; 0 if none
+    tracks: np.ndarray  # the same number is the same subject in a recording; -1 if unknown
     joints_3d: np.ndarray | None = None  # (N, K, 3) mm from the camera: right, down, away
     cameras: np.ndarray | None = None  # (N, 4) fx, fy, cx, cy in pixels
 
@@ -121,6 +125,14 @@ class Annotations:
     notes: tuple[str, ...] = ()  # what was derived, masked or skipped
     caveats: tuple[str, ...] = ()  # what a score's protocol must mention
     root: Path = field(default_factory=Path)
+    group_by: str = "auto"  # how to tell the recordings apart, when splits are carved
+
+    @cached_property
+    def is_benchmark(self) -> bool:
+        """Whether this is a published data set with a protocol of its own, and not a user's."""
+        return self.format in BENCHMARKS or (
+            self.skeleton.joints == COCO.joints and all(map(COCO_FILE.fullmatch, self.images.files))
+        )
 
     @cached_property
     def splits(self) -> tuple[str, ...]:
@@ -152,8 +164,11 @@ class Annotations:
     def image_rows(self, *splits: str) -> np.ndarray:
         return np.flatnonzero(np.isin(self.images.splits, splits))
 
+    def labelled_images(self, *splits: str) -> np.ndarray:
+        return np.unique(self.instances.images[self.rows(*splits)])
+
     def rows(self, *splits: str) -> np.ndarray:
-        """The people of these splits who can be learnt from or predicted."""
+        """The instances of these splits that can be learnt from or predicted."""
         instances = self.instances
         withheld = np.isin(instances.images, self.image_rows(*self.unlabelled))
         usable = ~instances.crowds & (instances.labelled.any(axis=1) | withheld)
@@ -180,14 +195,14 @@ class Annotations:
         return hashed.hexdigest()[:16]
 
     def poses(self, rows: np.ndarray) -> Poses:
-        """These people's labels, with a score of 1 for each labelled joint."""
+        """These instances' labels, with a score of 1 for each labelled joint."""
         instances = self.instances[rows]
         boxes = enclosing_boxes(instances.keypoints, instances.labelled)
         scores = instances.labelled.astype(float), np.ones(len(rows))
         return Poses(self.skeleton, instances.keypoints, *scores, boxes, instances.joints_3d)
 
     def are_whole_images(self, rows: np.ndarray) -> np.ndarray:
-        """Whether each of these people has the whole image as their box."""
+        """Whether each of these instances has the whole image as its box."""
         boxes, sizes = self.instances.boxes[rows], self.images.sizes[self.instances.images[rows]]
         return np.isnan(boxes[:, 0]) | (boxes == whole_image_boxes(sizes)).all(axis=1)
 
@@ -222,6 +237,10 @@ _DESCRIBED = (
     "format", "skeleton", "metric", "carved", "unlabelled", "category_id", "subject", "notes",
     "caveats",
 )  # fmt: skip
+
+
+def is_prepared(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
 
 
 def _column(values: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:

@@ -1,22 +1,34 @@
 """What an export leaves open: `skeleton.yaml` settles it, and else the labels themselves do."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from pydantic import ConfigDict, PositiveFloat
+from pydantic import ConfigDict, PositiveFloat, field_validator
 
 from wasp_pose.core.errors import UserError, suggestion
 from wasp_pose.core.settings.base import Settings
 from wasp_pose.core.settings.reading import read_yaml, validated
-from wasp_pose.core.skeleton import COCO, COCO_SIGMAS, FALLBACK_SIGMA, Skeleton, parse_joints
+from wasp_pose.core.skeleton import (
+    ARMS,
+    COCO,
+    COCO_SIGMAS,
+    FALLBACK_SIGMA,
+    LEGS,
+    Skeleton,
+    chains,
+    parse_joints,
+)
 from wasp_pose.data.annotations import Annotations, count_note
 
 SKELETON_FILE = "skeleton.yaml"
 SKELETON_HINT = f"a --skeleton file, or the export's {SKELETON_FILE}"
 MOSTLY = 0.9  # of the images
 FILLING = 0.5  # of an image's longer side
+LIMB_JOINTS = {joint for link in chains(ARMS, LEGS) for joint in link}
+ANIMAL_PART = re.compile("tail|paw|snout|hoof|wing|antenna|withers|beak|whisker")
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -29,11 +41,27 @@ class Overrides(Settings):
     links: Pairs | None = None
     sigmas: PositiveFloat | dict[str, PositiveFloat] | tuple[PositiveFloat, ...] | None = None
     whole_image: bool | None = None
+    group_by: str = "auto"  # or picture, folder, or a regular expression that finds the recording
+
+    @field_validator("group_by")
+    @classmethod
+    def _check_expression(cls, text: str) -> str:
+        try:
+            return re.compile(text).pattern
+        except re.error as error:
+            raise ValueError(f"it is not a regular expression ({error})") from None
 
 
 def with_overrides(data: Annotations, file: Path | None) -> Annotations:
     given = validated(Overrides, read_yaml(file) if file else {}, str(file))
-    skeleton = _skeleton(data.skeleton, given, file)
+    if given.group_by not in ("auto", "picture", "folder") and not any(
+        re.search(given.group_by, name) for name in data.images.files
+    ):
+        raise UserError(
+            f"{file}: group_by matches no file name, such as {data.images.files[0]}. It takes "
+            "auto, picture, folder, or a regular expression that finds the recording in a name."
+        )
+    skeleton = _skeleton(data, given, file)
     parsed, notes = parse_joints(skeleton.joints), list(data.notes)
     if file is not None:
         notes.append(f"Applied {file.name}.")
@@ -45,13 +73,15 @@ def with_overrides(data: Annotations, file: Path | None) -> Annotations:
             "The joints form no complete left and right pairs, so mirroring is off. "
             f"If they have sides, give flip_pairs in {SKELETON_HINT}."
         )
-    if skeleton.sigmas is None:
+    if given.sigmas is None and skeleton.sigmas is not None:
+        notes.append(f"COCO's OKS sigmas are for people, so every joint's is {FALLBACK_SIGMA}.")
+    elif given.sigmas is None:
         unknown = [
             n for n, (_, p) in zip(skeleton.joints, parsed, strict=True) if p not in COCO_SIGMAS
         ]
         notes += count_note(f"Joints that COCO lacks, whose OKS sigma is {FALLBACK_SIGMA}", unknown)
 
-    data, rows = replace(data, skeleton=skeleton), data.rows(*data.splits)
+    data, rows = replace(data, skeleton=skeleton, group_by=given.group_by), data.rows(*data.splits)
     images, boxes = data.instances.images[rows], data.instances.boxes.copy()
     alone = rows[np.bincount(images)[images] == 1]
     if given.whole_image or (given.whole_image is None and _is_framed(data, rows, alone)):
@@ -64,14 +94,16 @@ def with_overrides(data: Annotations, file: Path | None) -> Annotations:
 
 
 def is_human(data: Annotations) -> bool:
-    return data.subject.lower() in ("person", "people", "human") or data.skeleton.has(
-        "left_shoulder", "left_wrist", "left_ankle"
-    )
+    """By the category's name, or by a person's limbs, unless a joint is an animal's."""
+    if any(ANIMAL_PART.search(joint.lower()) for joint in data.skeleton.joints):
+        return False
+    return data.subject.lower() in ("person", "people", "human") or data.skeleton.has(*LIMB_JOINTS)
 
 
 def class_to_detect(data: Annotations) -> str | None:
-    """What a detector must find for a model of this data; None if it takes whole images."""
-    if data.are_whole_images(data.rows(*data.splits)).mean() > 0.5:
+    """What a detector must find for a model of this data; None if it trains on whole images."""
+    rows = data.rows("train")
+    if data.are_whole_images(rows).sum() > len(data.labelled_images("train")) / 2:
         return None
     return "person" if is_human(data) else data.subject
 
@@ -85,7 +117,8 @@ def _is_framed(data: Annotations, rows: np.ndarray, alone: np.ndarray) -> bool:
     return filling >= FILLING or not is_human(data)
 
 
-def _skeleton(read: Skeleton, given: Overrides, file: Path | None) -> Skeleton:
+def _skeleton(data: Annotations, given: Overrides, file: Path | None) -> Skeleton:
+    read = data.skeleton
     joints = COCO.joints if given.joints == "coco" else given.joints or read.joints
     if len(joints) != len(read):
         raise UserError(f"{file} names {len(joints)} joints, and the labels have {len(read)}.")
@@ -112,14 +145,15 @@ def _skeleton(read: Skeleton, given: Overrides, file: Path | None) -> Skeleton:
         pairs = None  # the names agree, and also say which is the left one
     links = chosen(given.links, read.links) or ()
     if not links and given.links is None:  # YOLO has none, but familiar names imply them
-        usual = (named.find(*link) for link in COCO.links)
-        links = tuple((joints[a], joints[b]) for a, b in usual if min(a, b) >= 0)
+        ends = (named.find(*link) for link in COCO.links)
+        links = tuple((joints[a], joints[b]) for a, b in ends if min(a, b) >= 0)
 
-    sigmas = given.sigmas
+    usual = None if is_human(replace(data, skeleton=named)) else (FALLBACK_SIGMA,) * len(joints)
+    sigmas = usual if given.sigmas is None else given.sigmas
     if isinstance(sigmas, dict):
         own = {known(name): sigma for name, sigma in sigmas.items()}
         sigmas = tuple(
-            own.get(n, s) for n, s in zip(joints, named.oks_sigmas.tolist(), strict=True)
+            own.get(n, s) for n, s in zip(joints, usual or named.oks_sigmas.tolist(), strict=True)
         )
     elif isinstance(sigmas, float):
         sigmas = (sigmas,) * len(joints)

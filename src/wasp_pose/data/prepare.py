@@ -1,6 +1,5 @@
-"""From a data set's own files to shards of person patches."""
+"""From a data set's own files to shards."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,23 +14,28 @@ from wasp_pose.core.files import replacing, require_replaceable
 from wasp_pose.core.geometry import BOX_PADDING, box_centres, cut_region
 from wasp_pose.core.parallel import map_ahead
 from wasp_pose.core.settings.data import PrepareSettings
-from wasp_pose.data.annotations import Annotations
-from wasp_pose.data.shards import OWN_FILES, Patch, is_prepared, write_manifest, write_shards
+from wasp_pose.data.annotations import Annotations, is_prepared
+from wasp_pose.data.identity import write_ids
+from wasp_pose.data.originals import boxes_in
+from wasp_pose.data.shards import OWN_FILES, PIXEL_IDS, ShardWriter, write_manifest
 from wasp_pose.data.survey import Mapper, Survey
 
 JPEG_BLOCK = 16  # on the original's block grid, encoding again loses next to nothing
 COMPACT_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 85]
-EXACT_JPEG = [
+FINE_JPEG = [
     *(cv2.IMWRITE_JPEG_QUALITY, 98),
     *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
 ]
+MAX_KEPT_FRAMES = 5000  # held-out video frames; more would take many GB, so patches are scored
 
 
 class Cut(NamedTuple):
-    image_size: tuple[int, ...]
-    box: np.ndarray
-    transform: np.ndarray
-    jpeg: bytes
+    """What is kept of one picture."""
+
+    size: tuple[int, ...]
+    boxes: np.ndarray
+    patches: list[tuple[list[float], bytes]]  # for each box: image → patch, and the JPEG
+    whole: bytes | None  # a held-out picture, as a file
 
 
 def prepare(
@@ -42,33 +46,61 @@ def prepare(
         raise UserError(f"{data.root} is prepared already. Use it as it is, or name the original.")
     require_replaceable(out, OWN_FILES)
     survey, sizes, boxes = Survey(data), data.images.sizes.copy(), data.instances.boxes.copy()
-
-    def patches() -> Iterator[Patch]:
-        for row, cut in survey.walk("Preparing", partial(_cut, settings), mapper):
-            sizes[data.instances.images[row]], boxes[row] = cut.image_size, cut.box
-            yield Patch(row, cut.transform.ravel().tolist(), cut.jpeg)
+    held_out = data.labelled_images(*(split for split in data.splits if split != "train"))
+    work = partial(_cut, settings, (data.images.frames[held_out] >= 0).sum() <= MAX_KEPT_FRAMES)
 
     with replacing(out, OWN_FILES) as draft:
         draft.mkdir()
-        write_shards(draft, patches())
+        with ShardWriter(draft, "crops") as crops, ShardWriter(draft, "pictures") as pictures:
+            for rows, cut in survey.walk("Preparing", work, mapper):
+                image = data.instances.images[rows[0]]
+                for row, patch in zip(rows, cut.patches, strict=True):
+                    crops.add(row, *patch)
+                if cut.whole is not None:
+                    pictures.add(image, data.images.sizes[image].tolist(), cut.whole)
+                sizes[image], boxes[rows] = cut.size, cut.boxes
+            crops.flush()
+            pictures.flush()
         survey.require_sound()
         for note in survey.notes:
             tell(f"  {note}")
-        images, instances = replace(data.images, sizes=sizes), replace(data.instances, boxes=boxes)
-        replace(data, images=images, instances=instances, notes=data.notes + survey.notes).save(
-            draft
-        )
+        replace(
+            data,
+            images=replace(data.images, sizes=sizes),
+            instances=replace(data.instances, boxes=boxes),
+            notes=data.notes + survey.notes,
+        ).save(draft)
+        write_ids(draft / PIXEL_IDS, survey.pixel_ids)
         write_manifest(draft, settings, list(survey.leaks))
 
 
-def _cut(settings: PrepareSettings, file: Annotations, image: np.ndarray, box: np.ndarray) -> Cut:
-    # Scored pictures keep every pixel, so that they score as the original files do. Video has too
-    # many frames for that.
-    compact = file.images.splits[0] == "train" or file.images.frames[0] >= 0
+def _cut(
+    settings: PrepareSettings,
+    keep_held_out: bool,
+    file: Annotations,
+    image: int,
+    pixels: np.ndarray,
+) -> Cut:
+    is_training, is_frame = file.images.splits[image] == "train", file.images.frames[image] >= 0
+    boxes = boxes_in(pixels, file.instances[file.instances.images == image])
+    patches = [_patch(settings, pixels, box, is_training or is_frame) for box in boxes]
+    whole = None
+    if keep_held_out and not is_training:
+        path = file.root / file.images.files[image]
+        whole = _encoded(".png", pixels, []) if is_frame else path.read_bytes()
+    return Cut(pixels.shape[:2], boxes, patches, whole)
+
+
+def _patch(
+    settings: PrepareSettings, pixels: np.ndarray, box: np.ndarray, is_compact: bool
+) -> tuple[list[float], bytes]:
     side, centre = max(*box[2:], 1), box_centres(box)
     reach = side * settings.context / 2 + 1
-    zoom = settings.resolution / (side * BOX_PADDING) if compact else 1
-    patch, transform = cut_region(image, centre - reach, centre + reach, zoom, JPEG_BLOCK)
-    options = COMPACT_JPEG if compact else EXACT_JPEG
-    _, jpeg = cv2.imencode(".jpg", cv2.cvtColor(patch, cv2.COLOR_RGB2BGR), options)
-    return Cut(image.shape[:2], box, transform, jpeg.tobytes())
+    zoom = settings.resolution / (side * BOX_PADDING) if is_compact else 1
+    patch, transform = cut_region(pixels, centre - reach, centre + reach, zoom, JPEG_BLOCK)
+    jpeg = _encoded(".jpg", patch, COMPACT_JPEG if is_compact else FINE_JPEG)
+    return transform.ravel().tolist(), jpeg
+
+
+def _encoded(suffix: str, pixels: np.ndarray, options: list[int]) -> bytes:
+    return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), options)[1].tobytes()

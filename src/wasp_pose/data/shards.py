@@ -1,9 +1,13 @@
-"""A prepared data set: its labels, and a JPEG patch around each person in a few Arrow files."""
+"""A prepared data set: its labels, a JPEG patch around each subject, and its held-out pictures.
 
-from collections.abc import Iterable
+Training reads the patches. Scoring reads the pictures, which are kept without any loss.
+"""
+
+import io
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -13,45 +17,58 @@ from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import digest, file_digest, read_versioned, write_json
 from wasp_pose.core.geometry import Size, warp
 from wasp_pose.core.settings.data import PrepareSettings
-from wasp_pose.data.annotations import DESCRIPTION, IMAGES, INSTANCES, Annotations
+from wasp_pose.data.annotations import DESCRIPTION, IMAGES, INSTANCES, MANIFEST, Annotations
+from wasp_pose.data.annotations import is_prepared as is_prepared
+from wasp_pose.data.identity import UNKNOWN, read_ids
+from wasp_pose.media.images import read_image
 
-FORMAT_VERSION = 1
-MANIFEST = "prepared.json"
-OWN_FILES = (MANIFEST, DESCRIPTION, IMAGES, INSTANCES, "crops-*.arrow")
+FORMAT_VERSION = 2  # version 1 has neither pictures nor their ids
+PIXEL_IDS = "pixel-ids.safetensors"
+TRAINING_FILES = ("crops-*.arrow", DESCRIPTION, IMAGES, INSTANCES)
+OWN_FILES = (MANIFEST, *TRAINING_FILES, "pictures-*.arrow", PIXEL_IDS)
 SHARD_BYTES = 512 * 2**20
-BATCH_ROWS = 128
-SCHEMA = pa.schema({"row": pa.int64(), "transform": pa.list_(pa.float64(), 9), "jpeg": pa.binary()})
+BATCH_ROWS, BATCH_BYTES = 128, 128 * 2**20
+SCHEMAS = {
+    # The row of `Instances`, and the flattened transform from the image to the patch.
+    "crops": {"row": pa.int64(), "transform": pa.list_(pa.float64(), 9), "jpeg": pa.binary()},
+    # The row of `Images`, and the height and width that its labels state.
+    "pictures": {"row": pa.int64(), "size": pa.list_(pa.int64(), 2), "file": pa.large_binary()},
+}
 
 
-class Patch(NamedTuple):
-    row: int  # of `Instances`
-    transform: list[float]  # image → patch, flattened
-    jpeg: bytes
+class ShardWriter(ExitStack):
+    """Writes the rows of one of `SCHEMAS` to numbered Arrow files."""
 
+    def __init__(self, folder: Path, kind: str) -> None:
+        super().__init__()
+        self.paths = (folder / f"{kind}-{number:05d}.arrow" for number in count())
+        self.schema = pa.schema(SCHEMAS[kind])
+        self.rows: list[tuple[Any, ...]] = []
+        self.writer: Any = None
 
-def write_shards(folder: Path, patches: Iterable[Patch]) -> None:
-    remaining = iter(patches)
+    def add(self, *row: Any) -> None:
+        self.rows.append(row)
+        if len(self.rows) == BATCH_ROWS or sum(len(row[-1]) for row in self.rows) > BATCH_BYTES:
+            self.flush()
 
-    def next_batch() -> list[Patch]:
-        return [patch for _, patch in zip(range(BATCH_ROWS), remaining, strict=False)]
-
-    batch = next_batch()
-    for number in count():
-        if not batch:
+    def flush(self) -> None:
+        if not self.rows:
             return
-        path = folder / f"crops-{number:05d}.arrow"
-        with path.open("wb") as file, pa.ipc.new_file(file, SCHEMA) as writer:
-            while batch and file.tell() < SHARD_BYTES:
-                writer.write(pa.record_batch(list(zip(*batch, strict=True)), schema=SCHEMA))
-                batch = next_batch()
+        if self.writer is None or self.file.tell() >= SHARD_BYTES:
+            self.close()
+            self.file: BinaryIO = self.enter_context(next(self.paths).open("wb"))
+            self.writer = self.enter_context(pa.ipc.new_file(self.file, self.schema))
+        self.writer.write(pa.record_batch(list(zip(*self.rows, strict=True)), schema=self.schema))
+        self.rows.clear()
 
 
 def write_manifest(folder: Path, settings: PrepareSettings, left_out: list[int]) -> None:
-    """`left_out` are the rows of people that training must skip."""
+    """`left_out` are the rows of the instances that training must skip."""
     paths = sorted(folder.iterdir())
+    trained_on = [path for path in paths if any(map(path.match, TRAINING_FILES))]
     manifest = {
         "format_version": FORMAT_VERSION,
-        "fingerprint": digest([file_digest(path) for path in paths]),
+        "fingerprint": digest([file_digest(path) for path in trained_on]),
         "settings": settings.model_dump(),
         "left_out": left_out,
         "files": {path.name: path.stat().st_size for path in paths},
@@ -59,8 +76,9 @@ def write_manifest(folder: Path, settings: PrepareSettings, left_out: list[int])
     write_json(folder / MANIFEST, manifest)
 
 
-def is_prepared(folder: Path) -> bool:
-    return (folder / MANIFEST).is_file()
+def has_whole_pictures(data: Annotations) -> bool:
+    """Whether the held-out pictures can be had, and not only a patch around each subject."""
+    return not is_prepared(data.root) or any(data.root.glob("pictures-*.arrow"))
 
 
 class Prepared:
@@ -74,15 +92,24 @@ class Prepared:
         self.folder = folder
         self.fingerprint: str = manifest["fingerprint"]
         self.settings = PrepareSettings.model_validate(manifest["settings"])
-        self.annotations = Annotations.load(folder)
+        self.annotations = data = Annotations.load(folder)
         self._left_out: list[int] = manifest.get("left_out", [])
+        ids = read_ids(folder / PIXEL_IDS)
+        self.pixel_ids = np.full(len(data.images), UNKNOWN, np.int64) if ids is None else ids
 
-        shards = [folder / name for name in manifest["files"] if name.endswith(".arrow")]
-        table = pa.concat_tables(pa.ipc.open_file(pa.memory_map(str(s))).read_all() for s in shards)
-        self._jpegs = table["jpeg"]
-        self._positions = np.full(len(self.annotations.instances), -1)
-        self._positions[table["row"].to_numpy()] = np.arange(len(table))
-        to_patch = table["transform"].combine_chunks().flatten().to_numpy().reshape(-1, 3, 3)
+        def opened(kind: str, rows: int) -> tuple[pa.Table, np.ndarray]:
+            """The shards as one table, and the position of each row in it, or -1."""
+            shards = (folder / name for name in manifest["files"] if name.startswith(f"{kind}-"))
+            tables = [pa.ipc.open_file(pa.memory_map(str(shard))).read_all() for shard in shards]
+            table = pa.concat_tables(tables or [pa.schema(SCHEMAS[kind]).empty_table()])
+            positions = np.full(rows, -1)
+            positions[table["row"].to_numpy()] = np.arange(len(table))
+            return table, positions
+
+        patches, self._positions = opened("crops", len(data.instances))
+        self._pictures, self._picture_positions = opened("pictures", len(data.images))
+        self._jpegs = patches["jpeg"]
+        to_patch = patches["transform"].combine_chunks().flatten().to_numpy().reshape(-1, 3, 3)
         self._to_image = np.linalg.inv(to_patch)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -91,8 +118,16 @@ class Prepared:
     def training_rows(self, *splits: str) -> np.ndarray:
         return np.setdiff1d(self.annotations.rows(*splits), np.array(self._left_out, int))
 
+    def has_pictures(self, images: np.ndarray) -> bool:
+        return bool((self._picture_positions[images] >= 0).all())
+
+    def picture(self, image: int) -> np.ndarray:
+        """A held-out picture, exactly as its original file gives it."""
+        (row,) = self._pictures.slice(self._picture_positions[image], 1).to_pylist()
+        return read_image(io.BytesIO(row["file"]), row["size"])
+
     def crop(self, row: int, transform: np.ndarray, size: Size) -> np.ndarray:
-        """What `transform`, from the original image to a crop, shows of person `row`."""
+        """What `transform`, from the original image to a crop, shows of instance `row`."""
         position = self._positions[row]
         # Most of a sample's time. `fastupsample` repeats halved colour, which exact patches lack.
         try:

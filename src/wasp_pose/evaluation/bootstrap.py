@@ -25,7 +25,7 @@ class MeanTally:
 class ApTally:
     """COCO's AP, from the matches that pycocotools made. Poses are in order of falling score."""
 
-    counts: np.ndarray  # (U,) the people of each unit
+    counts: np.ndarray  # (U,) the subjects of each unit
     units: np.ndarray  # (P,) each pose's
     outcomes: np.ndarray  # (thresholds, P) 1 for a match, -1 for a false pose, 0 if ignored
 
@@ -47,7 +47,7 @@ Tally = MeanTally | ApTally
 
 
 def mean_tally(units: np.ndarray, values: np.ndarray, counted: np.ndarray) -> MeanTally:
-    """Of the `counted` ones among (N, K) `values`, whose people belong to (N,) `units`."""
+    """Of the `counted` ones among (N, K) `values`, whose subjects belong to (N,) `units`."""
     sums = np.where(counted, values, 0).sum(axis=1)
     return MeanTally(np.bincount(units, counted.sum(axis=1)), np.bincount(units, sums).round(3))
 
@@ -66,7 +66,7 @@ def interval(tally: Tally) -> tuple[float, float]:
 
 
 def difference_interval(first: Tally, second: Tally) -> tuple[float, float]:
-    """Of `first` less `second`. Both see the same resamples, so what they share cancels."""
+    """Of `first` minus `second`. Both see the same resamples, so what they share cancels."""
     return _percentiles(lambda weights: first.score(weights) - second.score(weights), first.counts)
 
 

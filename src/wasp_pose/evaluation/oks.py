@@ -41,7 +41,7 @@ def suppress_duplicates(poses: Poses, images: np.ndarray, areas: np.ndarray) -> 
 
 
 def run_cocoeval(data: Annotations, split: str, predictions: Predictions) -> COCOeval:
-    """Images and people go in by row, since pycocotools mishandles text ids and the id 0."""
+    """Images and instances go in by row, since pycocotools mishandles text ids and the id 0."""
     image_rows, poses = data.image_rows(split), predictions.poses
     instances = data.instances[
         np.isin(data.instances.images, image_rows)
@@ -78,11 +78,14 @@ def run_cocoeval(data: Annotations, split: str, predictions: Predictions) -> COC
     return evaluation
 
 
-def score_ap(data: Annotations, split: str, predictions: Predictions) -> Result:
+def score_ap(
+    data: Annotations, split: str, predictions: Predictions, answers: np.ndarray
+) -> Result:
+    """`answers` is the pose of each instance of the split, for the figures of each joint."""
     evaluation, rows = run_cocoeval(data, split, predictions), data.rows(split)
     statistics = zip(STATISTICS, evaluation.stats, strict=True)
-    metrics = {name: 100 * float(v) for name, v in statistics if v >= 0}  # -1: no such people
-    instances, answers = data.instances[rows], predictions.for_instances(data, rows)
+    metrics = {name: 100 * float(v) for name, v in statistics if v >= 0}  # -1: no such instances
+    instances = data.instances[rows]
     predicted, sigmas = predictions.keypoints_for(answers), data.skeleton.oks_sigmas
     terms = similarities(instances.keypoints, predicted, instances.scales, sigmas)
     half_similar = 2 * sigmas * np.sqrt(2 * np.log(2) * instances.scales[:, None])
@@ -96,7 +99,7 @@ def score_ap(data: Annotations, split: str, predictions: Predictions) -> Result:
 
 
 def _tally(evaluation: Any) -> ApTally:
-    """The matches over all areas, which come first. Images without people or poses have None."""
+    """The matches over all areas, which come first. Images without instances or poses have None."""
     images = evaluation.evalImgs[: len(evaluation.params.imgIds)]
     found = [(unit, image) for unit, image in enumerate(images) if image]
     counts = [(image["gtIgnore"] == 0).sum() if image else 0 for image in images]

@@ -1,6 +1,6 @@
 """What goes into a metric, and what comes out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -19,8 +19,18 @@ class Predictions:
     instances: np.ndarray | None = None  # (N,) rows of `Instances`, if each pose was made for one
     origin: str = "predictions file as it is"  # for the protocol
 
-    def for_instances(self, data: Annotations, rows: np.ndarray) -> np.ndarray:
-        """The pose that answers each person in `rows`, or -1. No pose answers two people."""
+    def in_images(self, images: np.ndarray) -> Self:
+        kept = np.flatnonzero(np.isin(self.images, images))
+        instances = None if self.instances is None else self.instances[kept]
+        return replace(self, poses=self.poses[kept], images=self.images[kept], instances=instances)
+
+    def for_instances(
+        self, data: Annotations, rows: np.ndarray, limits: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The pose that answers each instance in `rows`, or -1. No pose answers two instances.
+
+        Distances beyond an instance's limit count little, so a stray pose disturbs no other pair.
+        """
         if self.instances is not None:
             answers = np.full(len(data.instances), -1)
             answers[self.instances] = np.arange(len(self.instances))
@@ -34,8 +44,11 @@ class Predictions:
                 truth = data.instances.keypoints[rows[instances], None]
                 labelled = data.instances.visibility[rows[instances], None] > 0
                 gaps = np.linalg.norm(truth - self.poses.keypoints[poses], axis=-1)
-                person, pose = linear_sum_assignment((gaps * labelled).sum(-1) / labelled.sum(-1))
-                answers[instances[person]] = poses[pose]
+                costs = (gaps * labelled).sum(-1) / labelled.sum(-1)
+                if limits is not None:
+                    costs = np.minimum(costs / limits[instances, None], 1) + 1e-6 * costs
+                instance, pose = linear_sum_assignment(costs)
+                answers[instances[instance]] = poses[pose]
         return answers
 
     def keypoints_for(self, answers: np.ndarray) -> np.ndarray:
@@ -45,25 +58,28 @@ class Predictions:
 
 
 class JointErrors(NamedTuple):
-    """What a report looks into, for the N people that were scored."""
+    """What a report looks into, for the N instances that were scored."""
 
     rows: np.ndarray  # of `Instances`
     answers: np.ndarray  # each one's pose among the predictions, or -1
     counted: np.ndarray  # (N, K)
     truth: np.ndarray  # (N, K, 2) pixels, or (N, K, 3) mm
-    predicted: np.ndarray  # infinitely far for a person without a pose
+    predicted: np.ndarray  # infinitely far for an instance without a pose
     tolerances: np.ndarray  # (N, K) the distance within which a joint is right
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    metrics: dict[str, float]  # the first is the headline; percent, or mm
+    """A score, as `wasp_pose.evaluate` returns it."""
+
+    metrics: dict[str, float]  # the first is the headline; in percent, mm, or pixels for `*_px`
     per_joint: dict[str, float]
     instances: int
     protocol: str
     tally: Tally  # of the headline
     errors: JointErrors | None = None  # a stored result has none
     data: str = ""  # `Annotations.split_digest`
+    per_joint_px: dict[str, float] = field(default_factory=dict)  # mean errors, on users' own data
 
     @property
     def headline(self) -> tuple[str, float]:
@@ -72,7 +88,7 @@ class Result:
     def as_json(self) -> dict[str, Any]:
         rounded = {
             table: {name: round(value, 4) for name, value in getattr(self, table).items()}
-            for table in ("metrics", "per_joint")
+            for table in ("metrics", "per_joint", *["per_joint_px"] * bool(self.per_joint_px))
         }
         scope = {"instances": self.instances, "protocol": self.protocol}
         return rounded | scope | {"data_fingerprint": self.data}
@@ -93,7 +109,7 @@ def gain(metric: str, candidate: float, incumbent: float) -> float:
 
 
 def units_of(data: Annotations, rows: np.ndarray) -> np.ndarray:
-    """(N,) from 0: what is resampled with each person, a clip or else an image."""
+    """(N,) from 0: what is resampled with each instance, a clip or else an image."""
     tracks, images = data.instances.tracks[rows], data.instances.images[rows]
     return np.unique(np.where(tracks < 0, -1 - images, tracks), return_inverse=True)[1]
 

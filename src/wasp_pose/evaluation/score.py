@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from wasp_pose.core.errors import UserError
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.evaluation.mpjpe import score_mpjpe
 from wasp_pose.evaluation.oks import score_ap
 from wasp_pose.evaluation.pck import score_pck
+from wasp_pose.evaluation.pixels import match_subjects, with_pixel_errors
 from wasp_pose.evaluation.result import Predictions, Result
 
 
@@ -17,8 +20,13 @@ def score(data: Annotations, split: str, predictions: Predictions) -> Result:
             f"The {split} split of {data.root} has no labels to score. "
             "With --model, --out FILE writes its predictions for submission."
         )
-    if data.metric == "oks":
-        result = score_ap(data, split, predictions)
+    if data.metric == "oks" and data.is_benchmark:
+        result = score_ap(data, split, predictions, predictions.for_instances(data, rows))
+    elif data.metric == "oks":
+        answers, is_found = match_subjects(data, rows, predictions)
+        result = score_ap(data, split, predictions, answers)
+        poses = np.isin(predictions.images, data.labelled_images(split)).sum()
+        result = with_pixel_errors(result, data, int(is_found.sum()), int(poses))
     elif data.metric == "mpjpe" and predictions.poses.joints_3d is not None:
         result = score_mpjpe(data, rows, predictions)
     else:

@@ -18,7 +18,7 @@ from wasp_pose.evaluation.crops import crops_of
 from wasp_pose.media.drawing import contact_sheet, drawn_crop, save_picture
 from wasp_pose.media.images import SUFFIXES, UnreadableImage
 
-SHEET_PEOPLE, SHEET_VIEWS, TILE = 10, 4, (224, 224)
+SHEET_SUBJECTS, SHEET_VIEWS, TILE = 10, 4, (224, 224)
 
 
 def surveyed(data: Annotations) -> Survey:
@@ -45,6 +45,7 @@ def findings(survey: Survey) -> dict[str, Any]:
         "validation_split": data.validation_split,
         "instances": len(rows),
         "labelled": dict(zip(skeleton.joints, counts, strict=True)),
+        "error": survey.error,
         "unreadable": survey.unreadable,
         "overlapping": survey.overlapping,
         "notes": [
@@ -83,10 +84,10 @@ def save_sheet(data: Annotations, out: Path) -> Path:
 
 
 def _sheet(data: Annotations) -> np.ndarray:
-    """Some people, each with their labels as evaluation sees them and as training might."""
+    """Some subjects, each with its labels as evaluation sees them and as training might."""
     rows, skeleton, tiles = data.rows(*data.splits), data.skeleton, []
     rows = rows[data.instances.labelled[rows].any(axis=1)]
-    rows = rows[np.unique(np.linspace(0, len(rows) - 1, SHEET_PEOPLE).astype(int))]
+    rows = rows[np.unique(np.linspace(0, len(rows) - 1, SHEET_SUBJECTS).astype(int))]
     rng, wide = np.random.default_rng(0), (2 * TILE[0], 2 * TILE[1])
     for row in rows:
         try:

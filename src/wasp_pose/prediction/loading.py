@@ -24,13 +24,13 @@ def open_estimator(folder: Path, precision: str = "auto") -> Estimator:
     card, runtime = ModelCard.read(folder), runtime_of(folder)
     if runtime != "torch":
         engine = OnnxEngine if runtime == "onnxruntime" else OpenVinoEngine
-        return Estimator(card, engine(folder, precision))
+        return Estimator(card, engine(folder, precision), folder)
     import_extra("torch", "train")
     from wasp_pose.networks.engine import TorchEngine
     from wasp_pose.networks.hardware import best_device
     from wasp_pose.tasks.build import load_network
 
-    return Estimator(card, TorchEngine(load_network(folder), best_device(), precision))
+    return Estimator(card, TorchEngine(load_network(folder), best_device(), precision), folder)
 
 
 def _load_detector(name: str | None, label: str) -> BoxFinder:

@@ -15,10 +15,11 @@ FORMAT_VERSION = 1
 CARD, WEIGHTS = "model.json", "model.safetensors"
 RUN_RECORD, HISTORY, SAMPLES = "run.json", "history.csv", "samples.jpg"  # how it was trained
 VALIDATION = "validation.json"
-MODEL_FILES = CARD, WEIGHTS, RUN_RECORD, HISTORY, SAMPLES, VALIDATION
+LEARNT = "learnt.safetensors"  # the ids of the pictures that it was trained on
+MODEL_FILES = CARD, WEIGHTS, RUN_RECORD, HISTORY, SAMPLES, VALIDATION, LEARNT
 EXPORT_RECORD, ONNX, OPENVINO = "export.json", "model.onnx", "model.xml"
 NETWORK_FILES = {"torch": (WEIGHTS,), "onnxruntime": (ONNX,), "openvino": (OPENVINO, "model.bin")}
-EXPORT_FILES = EXPORT_RECORD, CARD, ONNX, *NETWORK_FILES["openvino"]
+EXPORT_FILES = EXPORT_RECORD, CARD, LEARNT, ONNX, *NETWORK_FILES["openvino"]
 BOX_CHANNELS = "box_centre", "box_top_left", "box_top_right", "box_bottom_left", "box_bottom_right"
 
 Triple = tuple[float, float, float]

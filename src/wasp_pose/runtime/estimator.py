@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import cv2
@@ -38,7 +39,8 @@ def crop_subject(image: np.ndarray, box: np.ndarray, size: Size, box_score: floa
 
 
 class Estimator:
-    def __init__(self, card: ModelCard, engine: Engine) -> None:
+    def __init__(self, card: ModelCard, engine: Engine, folder: Path | None = None) -> None:
+        self.folder = folder  # of the saved model, if it came from one
         self.card, self.engine, settings = card, engine, card.model
         self.crop_size = settings.input_size
         self.has_memory = engine.state_shape is not None

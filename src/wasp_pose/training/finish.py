@@ -2,15 +2,15 @@
 
 import csv
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from wasp_pose.core.errors import UserError
-from wasp_pose.core.files import read_json, require_lasting, write_json
+from wasp_pose.core.files import read_json, replacing, require_lasting, write_json
+from wasp_pose.data.identity import write_ids
 from wasp_pose.data.shards import Prepared
-from wasp_pose.evaluation.crops import prepared_crops
+from wasp_pose.evaluation.crops import crops_of
 from wasp_pose.media.drawing import contact_sheet, drawn_crop, save_picture
 from wasp_pose.prediction.loading import open_estimator
 from wasp_pose.runtime.card import (
@@ -18,6 +18,7 @@ from wasp_pose.runtime.card import (
     EXPORT_RECORD,
     FORMAT_VERSION,
     HISTORY,
+    LEARNT,
     MODEL_FILES,
     RUN_RECORD,
     SAMPLES,
@@ -44,7 +45,7 @@ def require_model_folder(out: Path) -> None:
 
 
 def holds_result_of(out: Path, job: Job) -> bool:
-    whole = all((out / name).is_file() for name in MODEL_FILES)
+    whole = all((out / name).is_file() for name in MODEL_FILES if name != LEARNT)
     return whole and read_json(out / RUN_RECORD).get("key") == job.key
 
 
@@ -60,17 +61,15 @@ def write_model(
         "validation": state.best and {k: v for k, v in state.best.items() if k != "tally"},
         **provenance,
     }
-    out.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out, prefix=".draft-") as name:  # all is written, then replaced
-        draft = Path(name)
+    with replacing(out, (RUN_RECORD, *MODEL_FILES)) as draft:  # the record comes last, as the seal
+        draft.mkdir()
         save_model(draft, job.card, checkpoint.chosen_weights)
+        write_ids(draft / LEARNT, job.learnt)
         write_json(draft / RUN_RECORD, record)
         validation = {"format_version": FORMAT_VERSION, **(state.best or {})}
         write_json(draft / VALIDATION, validation, indent=None)
         _write_history(draft / HISTORY, state.history)
         save_picture(draft / SAMPLES, _samples(open_estimator(draft), data))
-        for file in sorted(MODEL_FILES, key=RUN_RECORD.__eq__):  # the record last, as the seal
-            (draft / file).replace(out / file)
 
 
 def _write_history(path: Path, history: list[dict[str, float]]) -> None:
@@ -85,9 +84,7 @@ def _samples(estimator: Estimator, prepared: Prepared) -> np.ndarray:
     data = prepared.annotations
     rows = data.rows(data.validation_split or "train")
     rows = rows[np.unique(np.linspace(0, len(rows) - 1, SAMPLE_COUNT).astype(int))]
-    crops = [
-        crop._replace(track=-1) for crop in prepared_crops(prepared, rows, estimator.crop_size)
-    ]
+    crops = [crop._replace(track=-1) for crop in crops_of(data, rows, estimator.crop_size)]
     poses = estimator.estimate_all(crops)
     return contact_sheet(
         [drawn_crop(s.pixels, s.transform, poses[at], SAMPLE_HEIGHT) for at, s in enumerate(crops)]

@@ -10,11 +10,13 @@ from torch import Tensor
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import digest, file_digest
-from wasp_pose.core.settings.run import RunSettings
+from wasp_pose.core.settings.run import ModelSettings, RunSettings
 from wasp_pose.core.versions import STAGE_VERSIONS
+from wasp_pose.data.annotations import Annotations, count_note
 from wasp_pose.data.augment import context_needed
-from wasp_pose.data.overrides import class_to_detect, is_human
+from wasp_pose.data.overrides import class_to_detect
 from wasp_pose.data.shards import Prepared
+from wasp_pose.evaluation.learnt import Learnt, learnt_images, picture_ids
 from wasp_pose.networks.transfer import transfer
 from wasp_pose.runtime.card import WEIGHTS, ModelCard, TrainingData
 from wasp_pose.tasks.build import build_network, load_network, task_class
@@ -27,6 +29,9 @@ class Job:
     weights: dict[str, Tensor]  # at step 0
     notes: tuple[str, ...]
     key: str  # names the checkpoints, so that a run resumes only its own settings, data and parent
+    learnt: np.ndarray  # the ids of the pictures that it and its parents train on
+    not_for_validation: np.ndarray  # the rows of the validation pictures that are among those
+    can_validate: bool
 
 
 def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | None = None) -> Job:
@@ -43,13 +48,13 @@ def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | N
         )
     if settings.augment.mirror and not main.skeleton.can_mirror:
         notes.append("The joint names do not form left and right pairs, so mirroring is off.")
-    if settings.train.validate_every and main.validation_split is None:
-        notes.append("There is too little data for a validation split: the last weights are kept.")
 
     parent = None if init is None else load_network(init)
-    model = settings.model
-    if model.detect == "person" and not is_human(main):  # the architecture's default cannot hold
-        model = model.model_copy(update={"detect": class_to_detect(main)})
+    model = settings.model.model_copy(update={"detect": _class_to_detect(settings.model, main)})
+    if model.detect is not None:
+        notes.append(
+            f"It trains on crops, so it will need a box for each {model.detect} to predict."
+        )
     card = ModelCard(
         model=model,
         skeleton=main.skeleton,
@@ -63,7 +68,38 @@ def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | N
         network = build_network(card, pretrained=parent is None and settings.init == "imagenet")
     if parent is not None:
         notes.append(transfer(parent.state_dict(), parent.card.channels, network))
-    return Job(settings, card, network.state_dict(), tuple(notes), _key(settings, card))
+
+    learnt, seen = _learnt_pictures(card, datasets, init), np.zeros(0, int)
+    split = main.validation_split if settings.train.validate_every else None
+    if split is not None:
+        seen = learnt_images([Learnt(card, learnt)], main, split)
+        notes += count_note(
+            "Validation leaves out pictures that are trained on", main.images.files[seen]
+        )
+    can_validate = split is not None and len(seen) < len(main.labelled_images(split))
+    if settings.train.validate_every and not can_validate:
+        notes.append("No picture is left to validate on, so the last weights are kept.")
+    key = _key(settings, card)
+    return Job(settings, card, network.state_dict(), tuple(notes), key, learnt, seen, can_validate)
+
+
+def _class_to_detect(model: ModelSettings, data: Annotations) -> str | None:
+    """Whether a model needs boxes follows from how it trains. Its settings only name the class."""
+    needed = class_to_detect(data)
+    is_named = model.detect not in (None, model.architecture.defaults.get("detect"))
+    return model.detect if needed and is_named else needed
+
+
+def _learnt_pictures(
+    card: ModelCard, datasets: Sequence[Prepared], init: Path | None
+) -> np.ndarray:
+    ids = []
+    for prepared, source in zip(datasets, card.data, strict=True):
+        images = prepared.annotations.instances.images[prepared.training_rows(*source.splits)]
+        ids.append(picture_ids(prepared, np.unique(images)))
+    if init is not None and (inherited := Learnt.read(init).ids) is not None:
+        ids.append(inherited)
+    return np.unique(np.concatenate(ids))
 
 
 def _key(settings: RunSettings, card: ModelCard) -> str:
@@ -84,7 +120,7 @@ def _training_data(settings: RunSettings, prepared: Prepared, is_main: bool) -> 
     needed = context_needed(settings.augment, settings.model.input_size)
     if needed > prepared.settings.context:
         raise UserError(
-            f"This augmentation shows more than {prepared.folder} kept around each person. "
+            f"This augmentation shows more than {prepared.folder} kept around each subject. "
             f"Prepare it again with prepare.context={np.ceil(needed * 10) / 10}."
         )
     return TrainingData(

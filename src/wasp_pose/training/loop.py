@@ -15,6 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.data.shards import Prepared
+from wasp_pose.evaluation.learnt import without_images
 from wasp_pose.evaluation.result import gain
 from wasp_pose.networks.cuda_graphs import Replayed
 from wasp_pose.networks.hardware import autocast, compute_dtype
@@ -46,7 +47,8 @@ class Trainer:
         resume: Checkpoint | None = None,
     ) -> None:
         self.worker = worker = worker or Worker()
-        self.settings, self.validation_data = job.settings.train, datasets[0]
+        self.settings, self.can_validate = job.settings.train, job.can_validate
+        self.validation_data = without_images(datasets[0].annotations, job.not_for_validation)
         self.batches = Batches(job.settings, job.card, datasets, worker.rank, worker.count)
         self.total_steps = self.settings.epochs * self.batches.steps_per_epoch
         # The same on every worker, because synchronised BatchNorm talks in each pass.
@@ -178,8 +180,7 @@ class Trainer:
             "loss": state.epoch_loss / per_epoch,
             "lr": learning_rate(settings, state.step - 1, per_epoch),
         }
-        validates = settings.validate_every and self.validation_data.annotations.validation_split
-        if validates and (epoch % settings.validate_every == 0 or epoch == settings.epochs):
+        if self.can_validate and (epoch % settings.validate_every == 0 or epoch == settings.epochs):
             result = validate(self.network, self.validation_data, self.worker, settings.precision)
             metric, value = result.headline
             row[f"val_{metric}"] = value

@@ -1,13 +1,9 @@
 """The settings that decide prepared and synthetic data."""
 
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, Self
 
-from pydantic import (
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-)
+from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 
 from wasp_pose.core.settings.base import Settings, Side
 
@@ -17,20 +13,37 @@ class LabelSettings(Settings):
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    category: str | None = None  # its name or id, where several have keypoints
-    skeleton: str | None = None  # a file of overrides; by default skeleton.yaml among the labels
+    category: str | None = None
+    """The name or id of the category to read, where several have keypoints. As `--category`."""
+    skeleton: str | None = None
+    """A file of [overrides](own-data.md#the-skeleton), as `--skeleton`. By default it is the
+    `skeleton.yaml` beside the labels."""
+
+    @classmethod
+    def of(cls, category: str | None, skeleton: str | Path | None) -> Self:
+        """From the options of a command."""
+        return cls(category=category, skeleton=None if skeleton is None else str(skeleton))
 
 
 class PrepareSettings(LabelSettings):
-    resolution: Annotated[int, Field(ge=32)] = 384  # pixels kept across a padded training box
-    context: Annotated[float, Field(ge=1.25)] = 3.0  # the side of what is kept, in box sides
+    resolution: Annotated[int, Field(ge=32)] = 384
+    """The pixels that are kept across a padded training box."""
+    context: Annotated[float, Field(ge=1.25)] = 3.0
+    """The side of the patch that is kept around a subject, as a multiple of its box's side."""
 
 
 class SyntheticSettings(Settings):
     kind: Literal["figures", "figures3d", "scenes", "clips"] = "figures"
-    train: PositiveInt = 2000  # images, or clips
+    """What is [drawn](data.md#synthetic-figures)."""
+    train: PositiveInt = 2000
+    """The number of training pictures, or clips."""
     val: PositiveInt = 100
+    """The number of validation pictures, or clips."""
     test: PositiveInt = 300
-    size: Side = 96  # of a square picture; scenes are twice as high and three times as wide
-    frames: PositiveInt = 10  # in a clip
+    """The number of test pictures, or clips."""
+    size: Side = 96
+    """The side of a square picture, in pixels. A scene is twice as high and three times as wide."""
+    frames: PositiveInt = 10
+    """The number of frames in a clip."""
     seed: NonNegativeInt = 0
+    """The random seed."""

@@ -7,12 +7,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-    StringConstraints,
-    model_validator,
-)
+from pydantic import Field, NonNegativeFloat, StringConstraints, model_validator
 from ruamel.yaml import YAML, YAMLError
 
 from wasp_pose.core.errors import UserError, suggestion
@@ -34,21 +29,34 @@ FLAG_KEYS = {
 class Gate(Settings):
     """What a candidate needs to become champion, in the metric's own unit."""
 
-    margin: NonNegativeFloat = 0.0  # the least gain that counts
-    floor: float | None = None  # the worst score to accept; for MPJPE, the largest
+    margin: NonNegativeFloat = 0.0
+    """The least gain over the champion that counts, in the metric's unit."""
+    floor: float | None = None
+    """The worst score that [the gate](registry.md#the-gate) accepts. For MPJPE, it is the
+    largest."""
 
 
 class RegistrySettings(Gate):
     name: str
+    """The name under which the model is registered."""
 
 
 class Run(RunSettings):
-    data: tuple[str, ...] = ()  # the first gives the skeleton, the validation data and the score
-    pretrained: str | None = None  # a model or an HRNet checkpoint, whose weights replace init's
+    data: tuple[str, ...] = ()
+    """Names from the recipe's `data`. The first gives the skeleton, the validation data and the
+    reported score."""
+    pretrained: str | None = None
+    """A saved or registered model, or an HRNet checkpoint, to start from in place of `imagenet` or
+    `random`. It is the recipe's form of [`--init`](own-data.md#starting-from-another-model). Name a
+    version, since an alias that moves would train again."""
     tune: TuneSettings | None = None
-    boxes: str | None = None  # a detector's boxes, to score beside the true ones
+    """A [search](#tune). The run then trains with its best setting."""
+    boxes: str | None = None
+    """A file of a detector's boxes, to score beside the true ones."""
     registry: RegistrySettings | None = None
-    on_ray: bool = False  # train on Ray Train even if one local worker would do
+    """Where and how the model is [registered](#registry). Without it, it is not."""
+    on_ray: bool = False
+    """Train on Ray Train even where one local worker would do."""
 
     def training(self) -> RunSettings:
         return RunSettings(**{name: getattr(self, name) for name in RunSettings.model_fields})

@@ -25,25 +25,47 @@ class ModelSettings(Settings):
     """The network and its codec. Fields with no default here take the named architecture's."""
 
     name: str
-    input_size: tuple[Side, Side]  # height, width
-    backbone_stride: Literal[8, 16, 32] = 16  # of a ResNet's deepest map
-    backbone_stages: Literal[3, 4] = 4  # of a ResNet; the fourth has most of its weights
+    """The architecture: one of `wasp-pose models`."""
+    input_size: tuple[Side, Side]
+    """The height and width of a crop, in multiples of 8, or of 32 for HRNet."""
+    backbone_stride: Literal[8, 16, 32] = 16
+    """The stride of a ResNet's deepest map: 8, 16 or 32."""
+    backbone_stages: Literal[3, 4] = 4
+    """How many of a ResNet's stages are used. The fourth has most of the weights, and without it
+    ResNet-18 trains twice as fast."""
     wasp: Literal["none", "v1", "v2"]
+    """The waterfall module: `none`, `v1` or `v2`."""
     rates: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
+    """The dilation rate of each stage of the waterfall."""
     wasp_width: Annotated[int, Field(ge=8)]
+    """The number of channels in the waterfall."""
     decoder_width: PositiveInt
+    """The number of channels in the decoder."""
     heatmap_stride: Literal[4, 8]
-    # `output` modulates the final heatmaps. `blur` and `full` add HRNet's deconvolutions,
-    # with the Gaussian alone or followed by the paper's rescaling.
+    """The input pixels for each heatmap cell: 4 or 8."""
     modulation: Literal["none", "output", "blur", "full"]
+    """`none` decodes by argmax and a quarter-cell step. `output` blurs the final maps and decodes
+    with DARK. `blur` also gives HRNet deconvolutions with a Gaussian, and `full` adds the paper's
+    rescaling to them."""
     dropout: Annotated[float, Field(ge=0, lt=1)]
-    sigma: PositiveFloat | None = None  # in heatmap cells; by default it follows the map's height
+    """The dropout rate in the head."""
+    sigma: PositiveFloat | None = None
+    """The width of the target Gaussians, in heatmap cells. By default it is the heatmap's height ÷
+    32, and at least 1."""
     flip_test: bool = True
-    detect: str | None = None  # the class that a detector finds; None takes the whole image
+    """Average each prediction with that of the mirrored crop. This halves the speed."""
+    detect: str | None = None
+    """The class that a detector must find for a model that trains on crops. By default it is the
+    labels' category. Whether a model needs boxes at all [follows from its
+    data](own-data.md#boxes)."""
     lstm_hidden: PositiveInt = 48
+    """The number of channels in the ConvLSTM's state."""
     lstm_width: PositiveInt = 128
+    """The number of channels in the convolutions after the ConvLSTM."""
     lstm_kernel: Literal[3, 5, 7, 9, 11] = 11
+    """The kernel size of those convolutions."""
     depth_width: Annotated[int, Field(ge=8)] = 256
+    """The number of channels in the depth module."""
 
     @model_validator(mode="before")
     @classmethod
@@ -78,35 +100,67 @@ class ModelSettings(Settings):
 
 
 class AugmentSettings(Settings):
-    mirror: Share = 0.5  # chance
-    scale: Annotated[float, Field(ge=0, lt=1)] = 0.25  # deviation of the zoom, and its limit
-    rotation: NonNegativeFloat = 30.0  # deviation in degrees; the limit is twice that
+    mirror: Share = 0.5
+    """The chance of mirroring. It is off, like the flip test, if the joints form no left and right
+    pairs."""
+    scale: Annotated[float, Field(ge=0, lt=1)] = 0.25
+    """The standard deviation of the zoom, which is also its limit."""
+    rotation: NonNegativeFloat = 30.0
+    """The standard deviation of the rotation, in degrees. The limit is twice that."""
     rotation_chance: Share = 0.6
-    shift: Share = 0.0  # limit, as a share of the window's height
-    half_body: Share = 0.0  # chance
+    """The chance of rotating at all."""
+    shift: Share = 0.0
+    """The largest shift, as a share of the crop's height."""
+    half_body: Share = 0.0
+    """The chance of showing only a person's upper or lower body."""
 
 
 class TrainSettings(Settings):
     epochs: PositiveInt = 20
-    batch_size: PositiveInt = 32  # over all workers; clips for video
-    optimiser: Literal["adamw", "muon"] = "adamw"  # Muon takes the dense convolutions alone
+    """The number of epochs. One shows as many frames as the data has; with `mix`, as many as the
+    first data set has."""
+    batch_size: PositiveInt = 32
+    """The samples in a batch, over all workers. For a video model, a sample is a clip."""
+    optimiser: Literal["adamw", "muon"] = "adamw"
+    """`adamw` is Adam when there is no weight decay, as in the papers. `muon` takes over the dense
+    convolutions, and learns more in a short run."""
     lr: PositiveFloat = 2e-3
-    weight_decay: NonNegativeFloat = 0.0  # decoupled; at 0 the optimiser is plain Adam
+    """The peak learning rate."""
+    weight_decay: NonNegativeFloat = 0.0
+    """Decoupled weight decay."""
     warmup_steps: NonNegativeInt = 30
+    """The steps over which the learning rate rises to `lr`."""
     schedule: Literal["linear", "step"] = "linear"
-    decay_share: Annotated[float, Field(gt=0, le=1)] = 0.6  # linear: the end part, falling to 0
-    milestones: tuple[PositiveInt, ...] = ()  # step: the epochs after which the rate drops
+    """How the learning rate falls: `linear` or `step`."""
+    decay_share: Annotated[float, Field(gt=0, le=1)] = 0.6
+    """For `linear`: the last part of the run, over which the rate falls to zero."""
+    milestones: tuple[PositiveInt, ...] = ()
+    """For `step`: the epochs after which the rate is multiplied by `gamma`."""
     gamma: PositiveFloat = 0.1
-    freeze: Literal["none", "stem", "layer1"] = "none"  # the trunk up to here stays as it starts
-    peak_weight: NonNegativeFloat = 0.0  # extra loss weight at a target's peak; 0 is plain MSE
-    box_weight: NonNegativeFloat = 0.25  # of a box map, against a joint's
+    """For `step`: the factor at each milestone."""
+    freeze: Literal["none", "stem", "layer1"] = "none"
+    """`stem` or `layer1` keeps the trunk up to there as it starts, which trains faster."""
+    peak_weight: NonNegativeFloat = 0.0
+    """The extra weight of the loss at a target's peak. With 0, the loss is plain MSE."""
+    box_weight: NonNegativeFloat = 0.25
+    """The weight of a box heatmap's loss, relative to a joint's."""
     depth_weight: NonNegativeFloat = 0.1
+    """The weight of the depth loss: λ_reg in UniPose+."""
     geometric_weight: NonNegativeFloat = 0.0
-    frames: PositiveInt = 5  # in a training clip
-    mix: tuple[PositiveInt, ...] | None = None  # each data set's parts of a batch; else by size
-    validate_every: NonNegativeInt = 1  # epochs; 0 trains on the validation split too
+    """The weight of the bone-length loss: λ_geo in UniPose+."""
+    frames: PositiveInt = 5
+    """The number of frames in a video model's training clip."""
+    mix: tuple[PositiveInt, ...] | None = None
+    """The parts of a batch that each data set fills, such as `[1, 1]`. By default they are mixed by
+    size."""
+    validate_every: NonNegativeInt = 1
+    """The epochs between validations. The best validated weights are saved. With 0, the run also
+    trains on the validation split, and saves its last weights."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    """`fp32`, `bf16` or `fp16`. `auto` is bf16 where the hardware has it, fp16 with loss scaling on
+    other GPUs, and else fp32."""
     seed: NonNegativeInt = 0
+    """The random seed of the starting weights, the order of samples and the augmentation."""
 
     @property
     def batch_parts(self) -> list[int]:
@@ -125,7 +179,9 @@ class TrainSettings(Settings):
 class RunSettings(Settings):
     """All that decides a model's weights, apart from the data and the code."""
 
-    init: str = "imagenet"  # one of FRESH_STARTS, or a model
+    init: str = "imagenet"
+    """The starting weights: `imagenet` (timm's, fetched once from huggingface.co), `random`, or the
+    name of another run."""
     model: ModelSettings = Field(default_factory=lambda: ModelSettings.model_validate({}))
     augment: AugmentSettings = AugmentSettings()
     train: TrainSettings = TrainSettings()

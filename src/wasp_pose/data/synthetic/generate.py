@@ -35,6 +35,7 @@ from wasp_pose.data.synthetic.render import (
 )
 
 SPLITS = ("train", "val", "test")
+OWN_FILES = (DESCRIPTION, IMAGES, INSTANCES, *SPLITS)
 KINDS: dict[str, tuple[Skeleton, Metric]] = {
     "figures": (LSP, "pck"),
     "figures3d": (HUMAN36M, "mpjpe"),

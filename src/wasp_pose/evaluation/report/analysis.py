@@ -59,7 +59,7 @@ class Analysis:
         return Curve(name, "% of joints", multiples * own, shares, own)
 
     def by_size(self) -> list[Group]:
-        """Quarters of the people, by the longer side of their joints' extent."""
+        """Quarters of the subjects, by the longer side of their joints' extent."""
         sides = (
             enclosing_boxes(self.instances.keypoints, self.instances.labelled)[:, 2:]
             .max(axis=1)
@@ -118,7 +118,7 @@ class Analysis:
         return {name: int(mask.sum()) for name, mask in kinds.items()}
 
     def cases(self, count: int) -> dict[str, np.ndarray]:
-        """Positions of the worst people, and of those around the median."""
+        """Positions of the worst subjects, and of those around the median."""
         scored = np.flatnonzero(self.counted.any(axis=1))
         capped = np.where(self.counted, np.minimum(self.ratios, 10), 0)[scored]
         ranked = scored[
