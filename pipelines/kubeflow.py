@@ -20,7 +20,7 @@ MLFLOW = "MLFLOW_TRACKING_URI"
 
 
 def upstream_stages(recipe: Recipe) -> dict[str, set[str]]:
-    """Each stage, with those whose outputs it reads."""
+    """For each stage, the stages whose outputs it reads."""
     graph: dict[str, set[str]] = {"fingerprint": set()}
     for name in recipe.synthetic:
         graph[f"generate@{name}"] = {"fingerprint"}

@@ -11,9 +11,12 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
+from typer.testing import CliRunner
 
-from support import REPOSITORY, real_data, run, wasp
+import wasp_pose
+from support import REPOSITORY, real_data, run
 from support.servers import Background, free_port, program, wait_for
+from wasp_pose.cli import app
 
 INFRA = REPOSITORY / "infra"
 MANIFESTS = [
@@ -130,7 +133,7 @@ def postgres():
 
 
 @pytest.mark.slow
-def test_the_manifests_mlflow_command_serves_from_postgres_and_s3(postgres, s3, saved, synthetic):
+def test_the_manifests_mlflow_command_serves_from_postgres_and_s3(postgres, s3, saved, synthetic, monkeypatch):
     command = manifest("Deployment")["spec"]["template"]["spec"]["containers"][0]["command"]
     assert command == COMPOSE["mlflow"]["command"]
     port = free_port()
@@ -138,15 +141,16 @@ def test_the_manifests_mlflow_command_serves_from_postgres_and_s3(postgres, s3, 
         "MLFLOW_HOST": "127.0.0.1",
         "MLFLOW_PORT": str(port),
         "MLFLOW_ARTIFACTS_DESTINATION": "s3://poses/served",
+        # Each further process takes seconds to import MLflow.
+        "MLFLOW_WORKERS": "1",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
-    client = {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}"}  # and no AWS keys
     with Background(*command, log="mlflow.log", env=postgres | s3.env | settings) as server:
         wait_for(lambda: urllib.request.urlopen(f"http://127.0.0.1:{port}/health").status == 200)
-        wasp("register", saved(), "--name", "pose", env=client)
-        assert (
-            "keypoints"
-            in wasp("predict", "models:/pose/1", synthetic() / "test", env=client).stdout
-        )
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")  # and no AWS keys
+        wasp_pose.register(saved(), "pose")
+        command = ["predict", "models:/pose/1", str(synthetic() / "test")]
+        assert "keypoints" in CliRunner().invoke(app, command, catch_exceptions=False).stdout
         assert postgres["PGPASSWORD"] not in server.output
     assert (
         run("psql", "mlflow", "-Atc", "select name from model_versions", env=postgres).stdout

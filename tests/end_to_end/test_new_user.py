@@ -11,6 +11,8 @@ import pytest
 
 from support import REPOSITORY, code_blocks, exports, hub_model, layouts, run, write_json
 from support.projects import GIT
+from wasp_pose.core.settings.data import SyntheticSettings
+from wasp_pose.data.synthetic.generate import generate
 from wasp_pose.formats.read import read_dataset
 from wasp_pose.media.images import read_image
 
@@ -49,7 +51,7 @@ def follow(page, folder, env):
     return output
 
 
-def test_the_docs_lead_from_an_export_to_a_champion(tmp_path, learnt):
+def test_the_docs_lead_from_an_export_to_a_champion(tmp_path):
     hub_model("timm/resnet18.a1_in1k")
     run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=REPOSITORY)
     (wheel,) = tmp_path.glob("*.whl")
@@ -57,10 +59,9 @@ def test_the_docs_lead_from_an_export_to_a_champion(tmp_path, learnt):
     assert len(packaged) == 2 + len(list(REPOSITORY.glob("pipelines/*/params.yaml")))
     env = install(tmp_path / "env", wheel, "--offline")
 
-    data = read_dataset(learnt / "original")
-    items = exports.from_dataset(
-        data, [*data.rows("train")[:32], *data.rows("val")[:8], *data.rows("test")[:8]]
-    )
+    generate(SyntheticSettings(train=32, val=8, test=8), tmp_path / "figures")
+    data = read_dataset(tmp_path / "figures")
+    items = exports.from_dataset(data, data.rows("train", "val", "test"))
     exports.roboflow(tmp_path / "path/to/export", items, data.skeleton.joints, data.skeleton.links)
     exports.copy(items[-3:], tmp_path / "photos")
     shutil.copy(items[-1].path, tmp_path / "photo.jpg")

@@ -32,6 +32,7 @@ def own_data_project(folder, source):
     )
 
 
+@pytest.mark.slow
 def test_a_recipe_runs_once(tmp_path):
     folder = project(tmp_path, small_recipe())
     assert repro(folder) == {

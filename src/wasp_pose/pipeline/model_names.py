@@ -17,7 +17,7 @@ def model_folder(model: str | Path) -> Path:
 
 
 def starting_model(model: str) -> Path:
-    """As `model_folder`, or a published HRNet checkpoint, converted once."""
+    """Like `model_folder`, but also takes a published HRNet checkpoint, and converts it once."""
     if not (file := Path(model).expanduser()).is_file():
         return model_folder(model)
     from wasp_pose.tasks.hrnet_checkpoint import convert

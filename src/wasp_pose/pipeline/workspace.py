@@ -26,24 +26,24 @@ def _project_root() -> Path:
     return next((folder for folder in (here, *here.parents) if (folder / ".dvc").is_dir()), here)
 
 
-def _travelling(command: Sequence[str]) -> list[Path]:
-    """The recipe and scripts. Listing what goes, not what stays, keeps data and secrets home."""
+def _files_to_send(command: Sequence[str]) -> list[Path]:
+    """The recipe and scripts. Only listed files are sent, so data and secrets never are."""
     named = [Path(w.rpartition("=")[2]) for w in command if w.endswith((".py", ".yaml", ".yml"))]
     files = (*map(Path, RECIPE_FILES), *Path().glob("*.py"), *named)
     return [file for file in files if not file.is_absolute() and os.path.isfile(file)]
 
 
 def pack(command: Sequence[str], folder: Path) -> None:
-    for file in _travelling(command):
+    for file in _files_to_send(command):
         if ".." in file.parts:
-            raise UserError(f"{file} is outside this folder, so it cannot travel. Copy it here.")
+            raise UserError(f"{file} is outside this folder, so it cannot be sent. Copy it here.")
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, folder / file)
     (folder / DVC_CONFIG).write_bytes(_dvc_config())
 
 
 def _dvc_config() -> bytes:
-    """For a project without git, with our remotes' addresses and none of their keys."""
+    """DVC's configuration for a job: no git, and our remotes' addresses without their keys."""
     ours, theirs = configparser.RawConfigParser(), configparser.RawConfigParser()
     ours.read(_project_root() / ".dvc" / "config", encoding="utf-8")
     for section in ours.sections():
@@ -64,7 +64,7 @@ def run_in_workspace(command: Sequence[str], workspace: Path) -> int:
         raise UserError(f"{workspace} is a project, whose files a job would replace. Name another.")
     workspace.mkdir(parents=True, exist_ok=True)
     packed = Path(DVC_CONFIG).is_file()  # plain `ray job submit` brings none
-    files = {workspace / file: file.read_bytes() for file in _travelling(command)}
+    files = {workspace / file: file.read_bytes() for file in _files_to_send(command)}
     files[workspace / ".dvc" / "config"] = (
         Path(DVC_CONFIG).read_bytes() if packed else _dvc_config()
     )
