@@ -141,8 +141,7 @@ def test_the_manifests_mlflow_command_serves_from_postgres_and_s3(postgres, s3, 
         "MLFLOW_HOST": "127.0.0.1",
         "MLFLOW_PORT": str(port),
         "MLFLOW_ARTIFACTS_DESTINATION": "s3://poses/served",
-        # Each further process takes seconds to import MLflow.
-        "MLFLOW_WORKERS": "1",
+        # Its job runners are not used, and each takes seconds to import MLflow.
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     with Background(*command, log="mlflow.log", env=postgres | s3.env | settings) as server:
