@@ -11,6 +11,7 @@ from benchmarks.timing import answer, per_second
 from wasp_pose.core.settings.cluster import ClusterSettings
 from wasp_pose.core.settings.data import PrepareSettings
 from wasp_pose.core.settings.run import RunSettings
+from wasp_pose.formats.read import read_dataset
 from wasp_pose.networks.engine import TorchEngine
 from wasp_pose.networks.hardware import compute_dtype
 from wasp_pose.pipeline.datasets import prepared_datasets, sized_for
@@ -40,7 +41,7 @@ def settings_for(kind: str, **train: object) -> RunSettings:
 def loader(kind: str, root: str) -> float:
     settings = settings_for(kind, batch_size=32)
     with prepared_datasets(
-        [root], sized_for(settings, PrepareSettings()), ClusterSettings()
+        [read_dataset(root)], sized_for(settings, PrepareSettings()), ClusterSettings()
     ) as data:
         batches, model = Batches(settings, plan_job(settings, data).card, data), settings.model
 

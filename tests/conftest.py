@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import REPOSITORY, tiny_settings
-from wasp_pose.core.garbage import collect_seldom
+from wasp_pose.core.memory import collect_seldom
 from wasp_pose.core.settings.data import PrepareSettings, SyntheticSettings
 from wasp_pose.data.prepare import prepare
 from wasp_pose.data.shards import Prepared

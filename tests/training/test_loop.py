@@ -16,8 +16,7 @@ from wasp_pose.tasks.depth import geometric_loss
 from wasp_pose.training.checkpoint import Checkpoint
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.loop import Trainer
-from wasp_pose.training.optimisers import Muon
-from wasp_pose.training.schedule import learning_rate
+from wasp_pose.training.optimisers import Muon, learning_rate
 from wasp_pose.training.worker import Worker
 
 CPU = Worker(torch.device("cpu"))

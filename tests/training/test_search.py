@@ -3,7 +3,7 @@ import pytest
 from support import tiny_settings
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.settings.tune import TuneSettings
-from wasp_pose.training.search import Trial, best_trial, checkpoints_of, first_choices
+from wasp_pose.training.search import Trial, best_trial, comparison_epochs, first_choices
 
 
 def trial(metric, *scores, diverged=False):
@@ -43,4 +43,4 @@ def test_trials_keep_the_shape_of_the_schedule():
     )
     short = settings.shortened(21).train
     assert (short.epochs, short.milestones, short.validate_every) == (21, (17, 20), 1)
-    assert checkpoints_of(TuneSettings(epochs=21, first_check=2, reduction=3)) == [2, 6, 18, 21]
+    assert comparison_epochs(TuneSettings(epochs=21, first_check=2, reduction=3)) == [2, 6, 18, 21]

@@ -18,8 +18,9 @@ from wasp_pose.cli import (
     train,
     tune,
 )
+from wasp_pose.core.console import without_passwords
 from wasp_pose.core.errors import UserError
-from wasp_pose.core.garbage import collect_seldom
+from wasp_pose.core.memory import collect_seldom
 
 app = typer.Typer(
     help="Train, evaluate, register and run the pose models UniPose+ and OmniPose.",
@@ -53,4 +54,4 @@ def main() -> None:
     try:
         app(prog_name="wasp-pose")
     except (UserError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(without_passwords(f"Error: {error}"))

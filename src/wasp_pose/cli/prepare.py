@@ -3,22 +3,18 @@ from typing import Annotated
 
 from typer import Option
 
+import wasp_pose
 from wasp_pose.cli.options import Category, Data, Overrides, SkeletonFile
+from wasp_pose.core.console import tell
 
 
 def prepare(
     data: Data,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
-    overrides: Overrides = None,
+    settings: Overrides = None,
     category: Category = None,
     skeleton: SkeletonFile = None,
 ) -> None:
-    """Cut a data set into shards of person crops, to train on many times."""
-    from wasp_pose.core.console import tell
-    from wasp_pose.core.settings.recipe import as_overrides, read_run
-    from wasp_pose.pipeline.datasets import prepare_on, read_and_tell
-
-    flags = as_overrides(category=category, skeleton=skeleton)
-    recipe, _ = read_run(None, None, flags + (overrides or []))
-    prepare_on(recipe.cluster, read_and_tell(data, recipe.prepare), out, recipe.prepare)
-    tell(f"Saved {out}")
+    """Cut a data set into shards of crops around its subjects, to train on many times."""
+    folder = wasp_pose.prepare(data, out, settings=settings, category=category, skeleton=skeleton)
+    tell(f"Saved {folder}")

@@ -1,8 +1,10 @@
+import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+import wasp_pose
 from wasp_pose.cli.options import (
     Architecture,
     Category,
@@ -16,7 +18,7 @@ from wasp_pose.cli.options import (
 
 def train(
     inputs: Inputs,
-    out: Annotated[Path, Option(metavar="DIR", help="The model's folder.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to save the model in.")],
     model: Architecture = None,
     init: Init = None,
     params: Params = None,
@@ -25,15 +27,16 @@ def train(
     skeleton: SkeletonFile = None,
 ) -> None:
     """Train a model. After an interruption, the same command resumes."""
-    from wasp_pose.pipeline.request import Request
+    data, settings = split_inputs(inputs)
+    wasp_pose.train(
+        data, out, init=init, settings=settings, model=model, params=params, run=run,
+        category=category, skeleton=skeleton,
+    )  # fmt: skip
 
-    request = Request.parse(
-        inputs, params, run, model=model, init=init, category=category, skeleton=skeleton
-    )
 
-    from wasp_pose.core.settings.tune import BEST_PARAMS
-    from wasp_pose.pipeline.train import train
+def split_inputs(inputs: list[str]) -> tuple[list[str], list[str]]:
+    """The DATA arguments, and the KEY=VALUE ones."""
+    from wasp_pose.core.settings.recipe import OVERRIDE
 
-    search = params.parent if params and params.name == BEST_PARAMS else None
-    with request.datasets() as datasets:
-        train(request.run.training(), datasets, out, request.recipe.cluster, request.init, search)
+    data = [text for text in inputs if not OVERRIDE.match(text) or os.path.exists(text)]
+    return data, [text for text in inputs if text not in data]

@@ -4,49 +4,59 @@ import asyncio
 import os
 import shlex
 import sys
+import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from aiohttp import ClientError
 
-from wasp_pose.cluster.start import ALWAYS, WORKERS
+from wasp_pose.cluster.start import ALWAYS, WORKERS, ray_settings
 from wasp_pose.core.errors import UserError
+from wasp_pose.core.extras import import_extra
 from wasp_pose.core.versions import PACKAGE
 from wasp_pose.data.sources import public_name
 
 BROKEN_CONNECTION = (OSError, RuntimeError, ClientError)
 
 
-class Jobs:
-    def __init__(self, address: str) -> None:
-        if (
-            os.environ.get("RAY_AUTH_TOKEN")
-            or os.environ.get("RAY_AUTH_TOKEN_PATH")
-            or (Path.home() / ".ray" / "auth_token").is_file()
-        ):
-            os.environ.setdefault("RAY_AUTH_MODE", "token")
-        for overriding in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):  # Ray prefers them to ours
-            os.environ.pop(overriding, None)
-        from ray.exceptions import AuthenticationError
-        from ray.job_submission import JobSubmissionClient
-
-        self.address = address if "://" in address else f"http://{address}"
+@contextmanager
+def jobs_at(address: str) -> Iterator["Jobs"]:
+    """The Jobs API of the Ray dashboard at `address`."""
+    ray = import_extra("ray", "train")
+    url = address if "://" in address else f"http://{address}"
+    # Ray prefers the addresses in these variables to the one that it is given.
+    variables: dict[str, str | None] = {"RAY_ADDRESS": None, "RAY_API_SERVER_ADDRESS": None}
+    if (
+        os.environ.get("RAY_AUTH_TOKEN")
+        or os.environ.get("RAY_AUTH_TOKEN_PATH")
+        or (Path.home() / ".ray" / "auth_token").is_file()
+    ):
+        variables["RAY_AUTH_MODE"] = os.environ.get("RAY_AUTH_MODE", "token")
+    with ray_settings(variables):
         try:
-            self.client = JobSubmissionClient(self.address)
-        except AuthenticationError:
+            client = import_extra("ray.job_submission", "train").JobSubmissionClient(url)
+        except ray.exceptions.AuthenticationError:
             raise UserError(
-                f"{public_name(self.address)} wants its token. Put it in RAY_AUTH_TOKEN."
+                f"The Ray cluster at {public_name(url)} needs its token. Put it in RAY_AUTH_TOKEN."
             ) from None
         except (OSError, RuntimeError, ValueError):
             raise UserError(
-                f"No Ray cluster answers at {public_name(self.address)}. "
-                "--address takes its dashboard, such as http://127.0.0.1:8265."
+                f"No Ray cluster answers at {public_name(url)}. "
+                "--address takes the URL of its dashboard, such as http://127.0.0.1:8265."
             ) from None
+        yield Jobs(client)
+
+
+@dataclass(frozen=True)
+class Jobs:
+    client: Any  # Ray's JobSubmissionClient
 
     def submit(self, command: Sequence[str], files: Path, variables: dict[str, str]) -> str:
-        """This package and the folder `files` travel. Nothing else does, nor our environment."""
+        """Send only this package and the folder `files`, and none of our environment."""
         runtime_env = {
             "working_dir": str(files),
             "py_modules": [str(PACKAGE)],
@@ -58,17 +68,29 @@ class Jobs:
     def follow(self, job: str) -> int:
         """Print the job's output as it comes, and return its exit status."""
 
-        async def tail() -> None:
-            async for text in self.client.tail_job_logs(job):
-                print(text, end="", flush=True)
+        stopped = threading.Event()
 
-        with suppress(*BROKEN_CONNECTION):  # a long stream can drop while the job goes on
-            asyncio.run(tail())
+        async def print_output() -> None:
+            with suppress(*BROKEN_CONNECTION):  # a long stream can drop while the job goes on
+                async for text in self.client.tail_job_logs(job):
+                    if stopped.is_set():
+                        break
+                    print(text, end="", flush=True)
+
+        # In a thread, because a notebook's own thread already runs an event loop.
+        printer = threading.Thread(target=asyncio.run, args=[print_output()], daemon=True)
+        printer.start()
+        try:
+            printer.join()
+        finally:
+            stopped.set()
         try:
             while not (info := self.client.get_job_info(job)).status.is_terminal():
                 time.sleep(1)
         except BROKEN_CONNECTION:
-            raise UserError(f"The connection is lost, but {job} goes on: `ray job logs`.") from None
+            raise UserError(
+                f"The connection is lost, but the job goes on. Follow it with `ray job logs {job}`."
+            ) from None
         if info.status == "SUCCEEDED":
             return 0
         if not info.driver_exit_code:  # it never started, or was stopped

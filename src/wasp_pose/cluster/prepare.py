@@ -1,4 +1,4 @@
-"""Spreading `prepare` over a cluster. Files travel with their tasks, so nodes share nothing."""
+"""Spreading `prepare` over a cluster. Each task carries its files, so nodes share no disk."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +15,7 @@ from wasp_pose.data.annotations import Annotations
 TASK_FILES, TASK_BYTES = 64, 32 * 2**20
 TASKS_IN_FLIGHT = 32  # at most, which bounds the driver's memory
 
-Parcel = list[tuple[Annotations, bytes | None]]
+FileBatch = list[tuple[Annotations, bytes | None]]
 
 
 def map_on_cluster(
@@ -25,28 +25,28 @@ def map_on_cluster(
     waiting: deque[Any] = deque()
     limit = min(2 * ray.cluster_resources().get("CPU", 1), TASKS_IN_FLIGHT)
     task = ray.remote(_unpack_and_work).options(scheduling_strategy="SPREAD")
-    for parcel in _parcels(files):
-        waiting.append(task.remote(work, parcel))
+    for batch in _file_batches(files):
+        waiting.append(task.remote(work, batch))
         if len(waiting) > limit:
             yield from ray.get(waiting.popleft())
     while waiting:
         yield from ray.get(waiting.popleft())
 
 
-def _parcels(files: Iterable[Annotations]) -> Iterator[Parcel]:
-    parcel: Parcel = []
+def _file_batches(files: Iterable[Annotations]) -> Iterator[FileBatch]:
+    batch: FileBatch = []
     for data in files:
         path = data.root / data.images.files[0]
-        parcel.append((data, path.read_bytes() if path.is_file() else None))
-        if len(parcel) == TASK_FILES or sum(len(sent or b"") for _, sent in parcel) > TASK_BYTES:
-            yield parcel
-            parcel = []
-    yield parcel
+        batch.append((data, path.read_bytes() if path.is_file() else None))
+        if len(batch) == TASK_FILES or sum(len(sent or b"") for _, sent in batch) > TASK_BYTES:
+            yield batch
+            batch = []
+    yield batch
 
 
-def _unpack_and_work(work: Callable[[Annotations], Any], parcel: Parcel) -> list[Any]:
+def _unpack_and_work(work: Callable[[Annotations], Any], batch: FileBatch) -> list[Any]:
     results = []
-    for data, contents in parcel:
+    for data, contents in batch:
         with TemporaryDirectory() as folder:
             copy = Path(folder, "file")
             if contents is not None:

@@ -1,35 +1,43 @@
-"""Joining a Ray cluster, or starting a private one that listens on loopback and contacts nobody.
+"""Whether a run needs Ray, and joining a cluster or starting a private one.
 
-Ray reads some of its settings when it is imported, so import it only inside `connected`.
+A private cluster listens on loopback only and contacts nobody. Ray is optional and slow to import,
+so this module imports it only when it connects.
 """
 
 import logging
 import os
 import secrets
+import signal
 import socket
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 from typing import Any
 
 from wasp_pose.core.errors import UserError
+from wasp_pose.core.extras import import_extra
+from wasp_pose.core.files import scratch_in
 from wasp_pose.core.parallel import core_count
 from wasp_pose.core.settings.cluster import ClusterSettings
 from wasp_pose.core.versions import PACKAGE
 
+LISTEN_OUTSIDE = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"  # despite its name, it works on Linux too
+COPY_UV_PROJECT = "RAY_ENABLE_UV_RUN_RUNTIME_ENV"
 ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` would copy the project for each worker
+    COPY_UV_PROJECT: "0",  # or `uv run` would copy the project for each worker
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "TRAIN_ENABLE_SHARE_CUDA_VISIBLE_DEVICES": "1",  # NCCL needs to see the other workers' GPUs
 }
 LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 EMBEDDED = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system: the node's address is 127.0.0.1
+    LISTEN_OUTSIDE: "0",  # the node's address is 127.0.0.1
     "RAY_AUTH_MODE": "token",
     "RAY_prestart_worker_first_driver": "0",  # they would lack our workers' settings, and go unused
     "GLOO_SOCKET_IFNAME": LOOPBACK,
@@ -44,18 +52,19 @@ EMBEDDED = {
     "LOG_NAME_UPDATE_INTERVAL_S": "60",
 }
 WORKERS = {
-    # glibc would hand each step's activations back to the system, and fault them in again.
+    # As `core.memory.keeping_freed_memory` does for a run in the user's own process.
     "MALLOC_TRIM_THRESHOLD_": str(2**33),
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_ARENA_MAX": "1",
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # transparent huge pages, where they are allowed
 }
-SET_UP = {"worker_process_setup_hook": "wasp_pose.core.garbage.collect_seldom"}
+SET_UP = {"worker_process_setup_hook": "wasp_pose.core.memory.collect_seldom"}
+QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 OBJECT_STORE_BYTES = 2 * 2**30  # it carries only the first weights
 
 
 def cluster_address(settings: ClusterSettings) -> str | None:
-    """Ray sets RAY_ADDRESS for submitted jobs."""
+    """None means this machine. Ray sets RAY_ADDRESS in submitted jobs."""
     address = settings.address or os.environ.get("RAY_ADDRESS")
     return None if address == "local" else address
 
@@ -82,64 +91,113 @@ def is_installed(library: str) -> bool:
 @contextmanager
 def connected(settings: ClusterSettings) -> Iterator[None]:
     address = cluster_address(settings)
-    private = {} if address else EMBEDDED | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    with _environment(ALWAYS | private):
-        import ray
-
-        if ray.is_initialized():  # by the caller, who also shuts it down
+    ray = import_extra("ray", "train")
+    if ray.is_initialized():  # by the caller, who also shuts it down
+        with _environment(ALWAYS):
             yield
-            return
-        quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
+        return
+    private = {} if address else EMBEDDED | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    with ray_settings(ALWAYS | private), restoring_signal(signal.SIGTERM), ray_scratch() as home:
         try:
             if address:
-                _join(address, quiet)
-                yield
-                return
-            if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
-                raise RuntimeError("Ray was imported too early, and would listen on every address")
-            with TemporaryDirectory(prefix="wasp-pose-") as home:
-                # Without this file, Ray asks three clouds' metadata services where it is.
-                Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-                real_home = {"HOME": str(Path.home())}
-                with _environment({"HOME": home}):
-                    ray.init(
-                        "local", num_cpus=core_count(), include_dashboard=False,
-                        object_store_memory=OBJECT_STORE_BYTES,
-                        runtime_env={"env_vars": WORKERS | real_home, **SET_UP}, **quiet,
-                    )  # fmt: skip
-                yield
+                _join(address)
+            else:
+                _start_private(home)
+            yield
         finally:
             ray.shutdown()
 
 
-def _join(address: str, options: dict[str, Any]) -> None:
+def _start_private(home: Path) -> None:
+    """Ray's own processes get `home` as their home folder, and our workers get the real one."""
+    import ray
+
+    # Without this file, Ray asks three clouds' metadata services where it is.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    runtime_env = {"env_vars": WORKERS | {"HOME": str(Path.home())}, **SET_UP}
+    with _environment({"HOME": str(home)}):
+        ray.init(
+            "local", num_cpus=core_count(), include_dashboard=False,
+            object_store_memory=OBJECT_STORE_BYTES, runtime_env=runtime_env, **QUIET,
+        )  # fmt: skip
+
+
+def _join(address: str) -> None:
     import ray
 
     host, _, port = address.rpartition(":")
     runtime_env: dict[str, Any] = {}
     if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:  # a job has brought its own code
         runtime_env = {"py_modules": [str(PACKAGE)], "env_vars": WORKERS}
+    remedy = (
+        "cluster.address takes the head's HOST:PORT or `auto`, and works from a node of the "
+        "cluster, with its token. From elsewhere, use `wasp-pose submit`."
+    )
+    if "/" in address or "@" in address:  # not shown, because a URL may hold a password
+        raise UserError(f"The Ray cluster's address must not be a URL. {remedy}")
     try:
         if address != "auto":  # Ray itself would keep trying for many minutes
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        ray.init(address, runtime_env=runtime_env, **options)
+        ray.init(address, runtime_env=runtime_env, **QUIET)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
+        cause = str(error).splitlines()[0]
         raise UserError(
-            f"The Ray cluster at {address} cannot be joined ({str(error).splitlines()[0]}). "
-            "cluster.address takes the head's HOST:PORT or `auto`, and works from a node of the "
-            "cluster, with its token. From elsewhere, use `wasp-pose submit`."
+            f"The Ray cluster at {address} cannot be joined ({cause}). {remedy}"
         ) from None
 
 
+def ray_scratch() -> AbstractContextManager[Path]:
+    """A temporary folder whose path can also be made on a cluster's other nodes."""
+    return scratch_in(Path(gettempdir()), "wasp-pose-")
+
+
 @contextmanager
-def _environment(values: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
+def ray_settings(variables: Mapping[str, str | None]) -> Iterator[None]:
+    """Set Ray's environment variables for a while, even if the caller has used Ray before."""
+    try:
+        with _environment(variables):
+            _reread_environment()
+            yield
+    finally:
+        _reread_environment()
+
+
+def _reread_environment() -> None:
+    """Ray reads these settings once in a process, and has no public way to change them."""
+    from ray._private import ray_constants as constants
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
+
+    constants.ENABLE_RAY_CLUSTER = constants.env_bool(LISTEN_OUTSIDE, sys.platform == "linux")
+    constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = constants.env_bool(COPY_UV_PROJECT, True)
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def restoring_signal(number: signal.Signals) -> Iterator[None]:
+    """Ray installs signal handlers of its own, and never removes them."""
+    handler = signal.getsignal(number)
     try:
         yield
     finally:
-        for name, value in before.items():
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _environment(values: Mapping[str, str | None]) -> Iterator[None]:
+    """A value of None removes the variable."""
+
+    def apply(changes: Mapping[str, str | None]) -> None:
+        for name, value in changes.items():
             if value is None:
-                del os.environ[name]
+                os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in values}
+    apply(values)
+    try:
+        yield
+    finally:
+        apply(before)

@@ -7,26 +7,24 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import ray
 import torch
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError, WorkerGroupError
 from ray.train.torch import TorchTrainer, get_device
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from torch import distributed
 
-from wasp_pose.cluster.backend import OneMachineTrainer
 from wasp_pose.cluster.resources import Allocation, allocate
-from wasp_pose.cluster.start import cluster_address
+from wasp_pose.cluster.start import cluster_address, ray_scratch, restoring_signal
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
 from wasp_pose.data.shards import Prepared
-from wasp_pose.training.events import EpochEnded, Event
 from wasp_pose.training.job import Job
 from wasp_pose.training.location import RunLocation
+from wasp_pose.training.progress import EpochEnded, Event
 from wasp_pose.training.worker import Worker
 
 
@@ -50,12 +48,12 @@ def train_on_ray(
     The retries are ours and not Ray's, so that a user's mistake is not tried again, and so that
     each attempt fits the nodes that are left.
     """
-    job_reference, failures, starved_since = ray.put(job), 0, None
+    job_reference, failures, waiting_since = ray.put(job), 0, None
 
     def watch(event: Event) -> None:
-        nonlocal failures, starved_since
+        nonlocal failures, waiting_since
         if isinstance(event, EpochEnded):  # only failures with no progress between them add up
-            failures, starved_since = 0, None
+            failures, waiting_since = 0, None
         report(event)
 
     with _relayed(watch) as events:
@@ -67,23 +65,18 @@ def train_on_ray(
                 return _attempt(job_reference, location, allocation, events, last_epoch)
             except WorkerGroupError as failure:
                 causes = list(failure.worker_failures.values())
-                for cause in causes:
-                    raise_if_mistake(getattr(cause, "_base_exc", cause))  # Ray wraps it
+                for cause in (getattr(each, "_base_exc", each) for each in causes):  # Ray wraps it
+                    if isinstance(cause, UserError):  # trying again would not help
+                        raise type(cause)(str(cause)) from None
                 failures += 1
                 if failures > location.cluster.retries:
                     raise UserError(f"{failure}\nThe same command resumes the run.") from None
                 tell(f"A worker failed ({type(causes[0]).__name__}). Starting the workers again.")
             except TrainingFailedError as failure:  # they never started: Ray is busy, or shrank
-                starved_since = starved_since or time.monotonic()
-                if time.monotonic() - starved_since > 60 * location.cluster.wait_minutes:
+                waiting_since = waiting_since or time.monotonic()
+                if time.monotonic() - waiting_since > 60 * location.cluster.wait_minutes:
                     raise UserError(f"{failure}\nThe same command resumes the run.") from None
                 tell(f"Waiting for Ray to free room for {allocation.workers} worker(s).")
-
-
-def raise_if_mistake(error: BaseException) -> None:
-    """Trying again would not help with these."""
-    if isinstance(error, UserError):
-        raise type(error)(str(error)) from None
 
 
 def _attempt(
@@ -93,8 +86,9 @@ def _attempt(
     events: Queue,
     last_epoch: int | None,
 ) -> None:
-    with TemporaryDirectory(prefix="wasp-pose-") as scratch:
-        rendezvous = None if location.folders is None else Path(scratch, "rendezvous").as_uri()
+    with ray_scratch() as scratch:
+        # TorchTrainer's rendezvous listens on every address. On one machine, a file replaces it.
+        rendezvous = None if location.folders is None else (scratch / "rendezvous").as_uri()
 
         def work() -> None:
             context = ray.train.get_context()
@@ -109,28 +103,25 @@ def _attempt(
             )
             location.train(ray.get(job), worker, last_epoch)
 
-        trainer = (OneMachineTrainer if rendezvous else TorchTrainer)(
+        trainer = (DataParallelTrainer if rendezvous else TorchTrainer)(
             work,
             scaling_config=ScalingConfig(
                 num_workers=allocation.workers,
                 use_gpu=bool(allocation.gpus),
                 resources_per_worker={"CPU": allocation.cpus},
             ),
-            # Checkpoints are in our storage, so Ray's holds nothing that a run could go stale on.
+            # Checkpoints are in our storage, so Ray's own holds nothing to resume from.
             run_config=RunConfig(
                 uuid.uuid4().hex,
-                scratch,
+                str(scratch),
                 failure_config=FailureConfig(controller_failure_limit=0),  # type: ignore[call-arg]
             ),
         )
-        interrupt = signal.getsignal(signal.SIGINT)
         try:
-            trainer.fit()
+            with restoring_signal(signal.SIGINT):
+                trainer.fit()
         except SystemExit:  # Ray answers Ctrl-C with exit status 0, which DVC would take as success
             raise KeyboardInterrupt from None
-        finally:
-            if threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGINT, interrupt)
 
 
 @contextmanager

@@ -12,7 +12,6 @@ import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass, replace
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import optuna
@@ -23,7 +22,8 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
 from wasp_pose.cluster.resources import Allocation, allocate
-from wasp_pose.cluster.train import raise_if_mistake, train_on_ray
+from wasp_pose.cluster.start import ray_scratch
+from wasp_pose.cluster.train import train_on_ray
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import digest
 from wasp_pose.core.settings.run import RunSettings
@@ -31,10 +31,10 @@ from wasp_pose.core.settings.tune import Range, TuneSettings
 from wasp_pose.training.job import Job
 from wasp_pose.training.location import RunLocation
 from wasp_pose.training.loop import Diverged
-from wasp_pose.training.search import Choice, Trial, checkpoints_of, first_choices
+from wasp_pose.training.search import Choice, Trial, comparison_epochs, first_choices
 from wasp_pose.training.worker import Worker
 
-DIVERGED_MERIT = -1e9
+DIVERGED_SCORE = -1e9
 RANDOM_TRIALS = 5  # before Optuna's model of the scores takes over
 
 
@@ -81,14 +81,12 @@ def search_on_ray(
     )
     search = replace(search, location=replace(location, cluster=cluster))
 
-    first, started_name = (
-        first_choices(search.settings, tune),
-        f"{search.folder}/started.json",
-    )
-    # One trial at a time, the seeded sampler repeats itself. In parallel it must be reminded.
+    first, started_name = first_choices(search.settings, tune), f"{search.folder}/started.json"
+    # With one trial at a time, the seeded sampler repeats its choices when a search resumes.
+    # With several, the order of their results varies, so the earlier choices are read back.
     earlier = location.storage.read(started_name, []) if allocation.runs > 1 else []
     started: list[Choice] = []
-    watch = _Watch(search, finished)
+    monitor = _Monitor(search, finished)
 
     class Sampler(OptunaSearch):
         def suggest(self, trial_id: str) -> Any:
@@ -96,22 +94,21 @@ def search_on_ray(
             if not isinstance(config, dict):
                 return config
             choice = search.decode(config)
-            if (
-                choice in watch.running.values()
-            ):  # twins would share a checkpoint, so ask again later
+            # Two trials with the same choice would share a checkpoint, so ask again later.
+            if choice in monitor.running.values():
                 self.on_trial_complete(trial_id, error=True)
                 return None
             started.append(choice)
             location.storage.write(started_name, max(started, earlier, key=len))
             job = plan(choice)
             location.claim("runs", job.key)
-            watch.running[trial_id], watch.job_keys[trial_id] = choice, job.key
+            monitor.running[trial_id], monitor.job_keys[trial_id] = choice, job.key
             return config | {"job": ray.put(job)}
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = Sampler(
         {key: _distribution(values, [c[key] for c in first]) for key, values in tune.space.items()},
-        metric="merit",
+        metric="score",
         mode="max",
         points_to_evaluate=[search.encode(choice) for choice in max(first, earlier, key=len)],
         sampler=optuna.samplers.TPESampler(
@@ -119,9 +116,9 @@ def search_on_ray(
         ),
     )
     asha = ASHAScheduler(
-        "epoch", "merit", "max", tune.epochs, min(tune.first_check, tune.epochs), tune.reduction
+        "epoch", "score", "max", tune.epochs, min(tune.first_check, tune.epochs), tune.reduction
     )
-    # A trial with several workers only waits for them. Were it to hold a CPU, they might not fit.
+    # A trial with several workers only waits for them. If it held a CPU, they might not fit.
     alone: dict[str, float] = {"CPU": allocation.cpus, "GPU": allocation.gpus}
     reserved = ray_tune.PlacementGroupFactory(
         [alone if allocation.workers == 1 else {"memory": 2**20}]
@@ -129,17 +126,13 @@ def search_on_ray(
 
     def trial(config: dict[str, Any]) -> None:
         try:
-            try:
-                _run_trial(search, allocation, search.decode(config), ray.get(config["job"]))
-            except Exception as error:
-                raise_if_mistake(error)
-                raise
+            _run_trial(search, allocation, search.decode(config), ray.get(config["job"]))
         except UserError as mistake:  # as a result, so that Tune does not try it again
-            ray_tune.report({"epoch": 0, "merit": DIVERGED_MERIT, "mistake": str(mistake)})
+            ray_tune.report({"epoch": 0, "score": DIVERGED_SCORE, "mistake": str(mistake)})
 
     # The paper's setting may lie outside a range on purpose, and Tune's banner tells users nothing.
-    warnings.filterwarnings("ignore", "Fixed parameter .* is out of range")
-    with TemporaryDirectory(prefix="wasp-pose-") as scratch, redirect_stdout(io.StringIO()):
+    with ray_scratch() as scratch, redirect_stdout(io.StringIO()), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Fixed parameter .* is out of range")
         results = ray_tune.Tuner(
             ray_tune.with_resources(trial, reserved),
             tune_config=ray_tune.TuneConfig(
@@ -147,20 +140,23 @@ def search_on_ray(
                 max_concurrent_trials=allocation.runs, reuse_actors=True,
             ),
             run_config=ray_tune.RunConfig(
-                uuid.uuid4().hex, scratch, verbose=0, callbacks=[watch], stop=_WhenStuck(watch),
+                uuid.uuid4().hex, str(scratch), verbose=0, callbacks=[monitor],
+                stop=_StopOnProblem(monitor),
                 failure_config=ray_tune.FailureConfig(location.cluster.retries),
             ),
         ).fit()  # fmt: skip
         errors = results.errors
-    if watch.problem or errors:
-        raise UserError(f"{watch.problem or errors[0]}\nThe same command resumes the search.")
-    if watch.running or len(started) < tune.trials:  # Tune answers Ctrl-C by returning what it has
+    if monitor.problem or errors:
+        raise UserError(f"{monitor.problem or errors[0]}\nThe same command resumes the search.")
+    if (
+        monitor.running or len(started) < tune.trials
+    ):  # Tune answers Ctrl-C by returning what it has
         raise KeyboardInterrupt
     return [search.trial(choice) for choice in started]
 
 
-class _Watch(ray_tune.Callback):
-    """Tells of finished trials, and notes any problem that should end the search."""
+class _Monitor(ray_tune.Callback):
+    """Reports finished trials, and notes any problem that should end the search."""
 
     def __init__(self, search: Search, finished: Callable[[Trial], None]) -> None:
         self.search, self.finished = search, finished
@@ -176,7 +172,7 @@ class _Watch(ray_tune.Callback):
         if any(trial.status == "RUNNING" for trial in trials):
             self.busy_at = time.monotonic()
         elif time.monotonic() - self.busy_at > 60 * self.search.location.cluster.wait_minutes:
-            self.problem = "Ray has had no room for a trial for cluster.wait_minutes."
+            self.problem = "Ray found no room for a trial within cluster.wait_minutes."
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         choice = self.running.pop(trial.trial_id)
@@ -190,14 +186,14 @@ class _Watch(ray_tune.Callback):
 
 
 @dataclass
-class _WhenStuck(ray_tune.Stopper):
-    watch: _Watch
+class _StopOnProblem(ray_tune.Stopper):
+    monitor: _Monitor
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         return "mistake" in result
 
     def stop_all(self) -> bool:
-        return self.watch.problem is not None
+        return self.monitor.problem is not None
 
 
 def _distribution(values: list[Any] | Range, always: list[Any]) -> BaseDistribution:
@@ -208,7 +204,7 @@ def _distribution(values: list[Any] | Range, always: list[Any]) -> BaseDistribut
 
 def _run_trial(search: Search, allocation: Allocation, choice: Choice, job: Job) -> None:
     location, trial = search.location, search.trial(choice)
-    for epoch in checkpoints_of(search.tune):
+    for epoch in comparison_epochs(search.tune):
         if len(trial.history) < epoch and not trial.diverged:
             try:
                 if allocation.workers == 1:
@@ -220,6 +216,6 @@ def _run_trial(search: Search, allocation: Allocation, choice: Choice, job: Job)
                 trial.diverged = True
             location.storage.write(search.record_of(choice), asdict(trial))
         if len(trial.history) < epoch:
-            ray_tune.report({"epoch": epoch, "merit": DIVERGED_MERIT})
+            ray_tune.report({"epoch": epoch, "score": DIVERGED_SCORE})
             return
-        ray_tune.report({"epoch": epoch, "merit": Trial(choice, trial.history[:epoch]).merit})
+        ray_tune.report({"epoch": epoch, "score": Trial(choice, trial.history[:epoch]).score})

@@ -1,13 +1,12 @@
-"""Whatever a user names as DATA, ready to train on."""
+"""Reading the data sets that a user names, and preparing them for training."""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from wasp_pose.cluster.start import cluster_address, connected
-from wasp_pose.core.cache import cache_folder
+from wasp_pose.core.cache import scratch_folder
 from wasp_pose.core.console import tell
 from wasp_pose.core.settings.cluster import ClusterSettings
 from wasp_pose.core.settings.data import LabelSettings, PrepareSettings
@@ -25,14 +24,14 @@ SPARE_RESOLUTION = 1.2  # closer zooms are enlarged from this; decoding more wou
 def read_and_tell(source: str | Path, labels: LabelSettings) -> Annotations:
     data = read_dataset(source, labels)
     counts = ", ".join(f"{split} {len(data.rows(split)):,}" for split in data.splits)
-    tell(f"{public_name(str(source))}: {data.format}; people in {counts}")
+    tell(f"{public_name(str(source))}: {data.format}; subjects in {counts}")
     for note in () if is_prepared(data.root) else data.notes:
         tell(f"  {note}")
     return data
 
 
 def sized_for(settings: RunSettings, given: PrepareSettings) -> PrepareSettings:
-    """`given`, with what it leaves open just large enough for one run, which loads fastest."""
+    """Fill in the sizes that `given` leaves open: just enough for one run, which loads fastest."""
     size = settings.model.input_size
     needed = {
         "resolution": math.ceil(max(size) * SPARE_RESOLUTION),
@@ -56,15 +55,13 @@ def prepare_on(
 
 @contextmanager
 def prepared_datasets(
-    sources: Sequence[str | Path], settings: PrepareSettings, cluster: ClusterSettings
+    datasets: Sequence[Annotations], settings: PrepareSettings, cluster: ClusterSettings
 ) -> Iterator[list[Prepared]]:
-    """Data that is not prepared yet is prepared for as long as it is needed."""
-    everything = [read_and_tell(source, settings) for source in sources]
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=cache_folder(), prefix="prepared-") as scratch:
-        folders = [data.root for data in everything]
-        for position, data in enumerate(everything):
+    """Data that is not prepared yet is prepared into a temporary folder."""
+    with scratch_folder("prepared-") as scratch:
+        folders = [data.root for data in datasets]
+        for position, data in enumerate(datasets):
             if not is_prepared(data.root):
-                folders[position] = Path(scratch, str(position))
+                folders[position] = scratch / str(position)
                 prepare_on(cluster, data, folders[position], settings)
         yield [Prepared(folder) for folder in folders]

@@ -1,4 +1,4 @@
-"""A run that suits a data set and this machine."""
+"""Choosing a model and its training settings to suit a data set and this machine."""
 
 import math
 from typing import Any
@@ -20,8 +20,11 @@ SUBJECT_PIXELS = {"cpu": 144, "cuda": 256}  # the side of a square with a crop's
 FULL_FRAME = 0.7  # a subject that fills less of a whole image gets a larger input
 
 
-def suggest_run(data: Annotations, parent: ModelSettings | None = None) -> dict[str, Any]:
-    device, rows = best_device(), data.rows("train")
+def suggest_run(
+    data: Annotations, parent: ModelSettings | None = None, device: torch.device | None = None
+) -> dict[str, Any]:
+    """A run's keys, as in params.yaml. `parent` is the model that it starts from."""
+    device, rows = device or best_device(), data.rows("train")
     on_cpu, whole = device.type == "cpu", class_to_detect(data) is None
     if parent is not None:
         model = parent.model_dump(mode="json")
@@ -44,9 +47,14 @@ def suggest_run(data: Annotations, parent: ModelSettings | None = None) -> dict[
         "lr": (0.002 if is_small else 0.001) / (1 if parent is None else 2),
         "freeze": "layer1" if on_cpu else "none",
         "peak_weight": 10,
-        "validate_every": math.ceil(epochs / 20),
+        "validate_every": validation_interval(epochs),
     }
     return {"model": model, "augment": {"scale": 0.2, "rotation": 20}, "train": train}
+
+
+def validation_interval(epochs: int) -> int:
+    """In epochs, for at most 20 validations in a run."""
+    return math.ceil(epochs / 20)
 
 
 def _input_size(data: Annotations, rows: np.ndarray, side: float, whole: bool) -> list[int]:

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
+from mlflow.entities import Metric, Param, RunTag
 
 from wasp_pose.core.files import digest
 from wasp_pose.registry.client import experiment_id, mlflow_client
 
-KEY_TAG = "wasp_pose.key"
+KEY_TAG = "wasp_pose.key"  # the same for all runs with the same settings and data
+WORK_TAG = "wasp_pose.work_id"  # the same only for a run and its resumed parts
 
 
 class TrackedRun:
@@ -51,14 +52,19 @@ class TrackedRun:
 
 
 @contextmanager
-def tracked_run(name: str, key: str, tags: Mapping[str, str | None]) -> Iterator[TrackedRun]:
-    """A new run, or the unfinished one with the same `key`, so a resumed run has one curve."""
+def tracked_run(
+    name: str, key: str, tags: Mapping[str, str | None], work_id: str | None = None
+) -> Iterator[TrackedRun]:
+    """A new run, or the unfinished one with this key and id, so a resumed run has one curve."""
     with mlflow_client() as client:
         experiment = experiment_id(client)
         query = f"tags.`{KEY_TAG}` = '{key}' and attributes.status != 'FINISHED'"
-        found = client.search_runs([experiment], query, max_results=1)
-        known = {tag: value for tag, value in tags.items() if value is not None} | {KEY_TAG: key}
-        run = found[0] if found else client.create_run(experiment, tags=known, run_name=name)
+        unfinished = client.search_runs([experiment], query)
+        own = [run for run in unfinished if run.data.tags.get(WORK_TAG) == work_id]
+        given = {**tags, KEY_TAG: key, WORK_TAG: work_id}
+        known = {tag: value for tag, value in given.items() if value is not None}
+        run = own[0] if own else client.create_run(experiment, tags=known, run_name=name)
+        client.log_batch(run.info.run_id, tags=[RunTag(*tag) for tag in known.items()])
         client.update_run(run.info.run_id, "RUNNING")
         status = "FAILED"
         try:

@@ -1,13 +1,18 @@
 """Where a run finds its data and keeps its checkpoint, and how a worker trains from there."""
 
 import os
-from collections.abc import Sequence
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
 import torch
+from filelock import FileLock, Timeout
 
+from wasp_pose.core.cache import cache_folder
+from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import digest
 from wasp_pose.core.settings.cluster import ClusterSettings
@@ -18,7 +23,7 @@ from wasp_pose.training.loop import Trainer
 from wasp_pose.training.storage import Storage
 from wasp_pose.training.worker import Worker
 
-LOCAL_STORAGE = ".wasp-pose"
+LOCAL_STORAGE, WORK_ID = ".wasp-pose", "id.json"
 
 Kind = Literal["runs", "searches"]  # the folders of a storage that hold unfinished work
 
@@ -42,11 +47,18 @@ class RunLocation:
     def name_of(self, key: str) -> str:
         return f"{key}-{self.owner}"
 
-    def claim(self, kind: Kind, key: str) -> None:
-        """Take over unfinished work that has no owner, as version 0.1.0 stored it."""
+    def claim(self, kind: Kind, key: str) -> str | None:
+        """Start or resume the work with this key. Returns an id that stays until it is removed.
+
+        Version 0.1.0 stored unfinished work without an owner or an id. The first run takes it over.
+        """
         unowned, own = f"{kind}/{key}", f"{kind}/{self.name_of(key)}"
         if self.storage.exists(unowned) and not self.storage.exists(own):
             self.storage.rename(unowned, own)
+        if not self.storage.exists(own):
+            self.storage.write(f"{own}/{WORK_ID}", uuid.uuid4().hex)
+        work_id: str | None = self.storage.read(f"{own}/{WORK_ID}", None)
+        return work_id
 
     def remove(self, kind: Kind, key: str) -> None:
         self.storage.remove(f"{kind}/{self.name_of(key)}")
@@ -82,3 +94,16 @@ class RunLocation:
                 f"{self.storage.root}. Check that all nodes share it, then run the command again."
             )
         return checkpoint
+
+
+@contextmanager
+def only_writer_of(out: Path) -> Iterator[None]:
+    """Runs with the same output folder would share a checkpoint, so they take turns."""
+    lock = FileLock(cache_folder() / "locks" / f"{digest(str(out.resolve()))}.lock")
+    try:
+        held = lock.acquire(timeout=0)
+    except Timeout:
+        tell(f"Another run is writing to {out}. Waiting for it to end.")
+        held = lock.acquire()
+    with held:
+        yield

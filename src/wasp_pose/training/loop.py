@@ -23,10 +23,9 @@ from wasp_pose.networks.network import PoseNetwork
 from wasp_pose.tasks.build import build_network
 from wasp_pose.training.batches import Batch, Batches
 from wasp_pose.training.checkpoint import Checkpoint, TrainState, Weights
-from wasp_pose.training.events import EpochEnded, Event, Started, Stepped
 from wasp_pose.training.job import Job
-from wasp_pose.training.optimisers import build_optimisers, states_of
-from wasp_pose.training.schedule import learning_rate
+from wasp_pose.training.optimisers import build_optimisers, learning_rate, states_of
+from wasp_pose.training.progress import EpochEnded, Event, Started, Stepped
 from wasp_pose.training.validation import validate
 from wasp_pose.training.worker import Worker
 

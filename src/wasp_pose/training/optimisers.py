@@ -1,4 +1,4 @@
-"""AdamW, alone as in the papers, or with Muon for the convolutions."""
+"""The learning rate, and AdamW: alone as in the papers, or with Muon for the convolutions."""
 
 from collections import defaultdict
 from typing import Any
@@ -16,6 +16,16 @@ ROUNDS = 3  # two more cost a tenth of a small model's step, and scored no highe
 STEP_RMS = 0.5  # of an orthogonal update, at a learning rate of 1
 
 States = dict[int, dict[str, Tensor]]  # by a parameter's position
+
+
+def learning_rate(settings: TrainSettings, step: int, steps_per_epoch: int) -> float:
+    """The rate for the step that follows `step` finished ones."""
+    warmed = min((step + 1) / (settings.warmup_steps + 1), 1)
+    if settings.schedule == "step":
+        drops = sum(step >= epoch * steps_per_epoch for epoch in settings.milestones)
+        return settings.lr * warmed * settings.gamma**drops
+    share_left = 1 - step / (settings.epochs * steps_per_epoch)
+    return settings.lr * warmed * min(share_left / settings.decay_share, 1)
 
 
 class Muon(Optimizer):

@@ -12,14 +12,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from wasp_pose.core.errors import UserError
-from wasp_pose.core.files import read_versioned, write_json
+from wasp_pose.core.files import read_versioned, require_lasting, write_json
 from wasp_pose.core.settings.architectures import PAPER_RATES, PAPER_SIGMA
 from wasp_pose.core.settings.recipe import changed
 from wasp_pose.core.settings.run import RunSettings
-from wasp_pose.core.settings.tune import BEST, PLOT, RECORD, TABLE, Range, TuneSettings
+from wasp_pose.core.settings.tune import BEST, BEST_PARAMS, PLOT, RECORD, TABLE, Range, TuneSettings
 from wasp_pose.evaluation.result import LOWER_IS_BETTER
 
 FORMAT_VERSION = 1
+SEARCH_FILES = (RECORD, BEST, TABLE, PLOT, BEST_PARAMS)  # the first marks a search as complete
 UNSEARCHABLE = ("model.name", "train.epochs", "train.validate_every")
 
 Choice = dict[str, Any]  # dotted key → value
@@ -36,7 +37,7 @@ class Trial:
         return next(key for key in self.history[-1] if key.startswith("val_"))
 
     @property
-    def merit(self) -> float:
+    def score(self) -> float:
         """The last validation score, signed so that more is better."""
         sign = -1 if self.metric.removeprefix("val_") in LOWER_IS_BETTER else 1
         return sign * self.history[-1][self.metric]
@@ -63,7 +64,7 @@ def first_choices(settings: RunSettings, tune: TuneSettings) -> list[Choice]:
     return [paper] if paper == own else [paper, own]
 
 
-def checkpoints_of(tune: TuneSettings) -> list[int]:
+def comparison_epochs(tune: TuneSettings) -> list[int]:
     """The epochs after which ASHA compares trials, and the last one."""
     epochs = [tune.first_check]
     while epochs[-1] < tune.epochs:
@@ -76,7 +77,7 @@ def best_trial(trials: list[Trial]) -> Trial:
     sound = [trial for trial in trials if not trial.diverged]
     if not sound:
         raise UserError("The loss of every trial became infinite. Lower train.lr.")
-    return max(sound, key=lambda trial: (len(trial.history), trial.merit))
+    return max(sound, key=lambda trial: (len(trial.history), trial.score))
 
 
 def table_of(trials: list[Trial]) -> list[dict[str, Any]]:
@@ -94,6 +95,19 @@ def table_of(trials: list[Trial]) -> list[dict[str, Any]]:
         }
         for number, trial in enumerate(trials, start=1)
     ]  # fmt: skip
+
+
+def require_search_folder(out: Path) -> None:
+    """A search may replace the files of an earlier one. All other files in `out` stay."""
+    require_lasting(out)
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file. Name a folder for the search's results.")
+    clashes = [name for name in SEARCH_FILES if (out / name).exists()]
+    # The pipeline's stage writes an empty choice for a run that has no search.
+    is_empty = clashes == [BEST] and (out / BEST).read_bytes().strip() == b"{}"
+    is_ours = RECORD in clashes and b'"format_version"' in (out / RECORD).read_bytes()
+    if clashes and not (is_empty or is_ours):
+        raise UserError(f"{out} holds a {clashes[0]} that would be lost. Use a new folder.")
 
 
 def finished_trials(folder: Path, key: str) -> list[Trial]:

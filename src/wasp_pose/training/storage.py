@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import fsspec
 
-from wasp_pose.core.cache import cached
+from wasp_pose.core.cache import cached, scratch_folder
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.extras import import_extra
 from wasp_pose.core.files import read_json, replacing, write_json
 from wasp_pose.data.shards import MANIFEST, Prepared
+from wasp_pose.data.sources import public_name
 from wasp_pose.training.checkpoint import CHECKPOINT, Checkpoint
 
 
@@ -28,6 +28,11 @@ class Storage:
         text = str(location)
         if "://" in text and not text.startswith("s3://"):
             raise UserError("cluster.storage must be a folder or an s3:// URL.")
+        if public_name(text) != text:
+            raise UserError(
+                "cluster.storage must not hold credentials. Give them as AWS tools take them, "
+                "such as in AWS_PROFILE, or in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            )
         return cls(text.rstrip("/") if "://" in text else str(Path(text).expanduser().resolve()))
 
     @property
@@ -35,7 +40,7 @@ class Storage:
         return self.root.startswith("s3://")
 
     def publish(self, prepared: Prepared) -> None:
-        """Upload prepared data, unless it is there already. The manifest goes last, as the seal."""
+        """Upload prepared data, unless it is there already. The manifest marks it as complete."""
         folder = f"data/{prepared.fingerprint}"
         if not self.exists(f"{folder}/{MANIFEST}"):
             for name in [*read_json(prepared.folder / MANIFEST)["files"], MANIFEST]:
@@ -62,18 +67,18 @@ class Storage:
             if not self.is_remote:
                 checkpoint.save(Path(self.root, "runs", key))
                 return
-            with TemporaryDirectory() as folder:
-                checkpoint.save(Path(folder))
-                self.put(Path(folder, CHECKPOINT), f"runs/{key}/{CHECKPOINT}")
+            with scratch_folder("storage-") as folder:
+                checkpoint.save(folder)
+                self.put(folder / CHECKPOINT, f"runs/{key}/{CHECKPOINT}")
 
     def load_checkpoint(self, key: str) -> Checkpoint | None:
         if not self.exists(f"runs/{key}/{CHECKPOINT}"):
             return None
         if not self.is_remote:
             return Checkpoint.load(Path(self.root, "runs", key))
-        with self._reaching() as filesystem, TemporaryDirectory() as folder:
+        with self._reaching() as filesystem, scratch_folder("storage-") as folder:
             filesystem.get_file(f"{self.root}/runs/{key}/{CHECKPOINT}", f"{folder}/{CHECKPOINT}")
-            return Checkpoint.load(Path(folder))
+            return Checkpoint.load(folder)
 
     def read(self, name: str, default: Any) -> Any:
         if not self.exists(name):
@@ -82,9 +87,9 @@ class Storage:
             return json.loads(filesystem.cat_file(f"{self.root}/{name}"))
 
     def write(self, name: str, value: Any) -> None:
-        with TemporaryDirectory() as folder:
-            write_json(Path(folder, "value"), value)
-            self.put(Path(folder, "value"), name)
+        with scratch_folder("storage-") as folder:
+            write_json(folder / "value", value)
+            self.put(folder / "value", name)
 
     def exists(self, name: str) -> bool:
         with self._reaching() as filesystem:

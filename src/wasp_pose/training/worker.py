@@ -1,6 +1,7 @@
-"""What the loop needs from its surroundings."""
+"""A process that trains: its hardware, its place among the others, and where its results go."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ from wasp_pose.core.parallel import core_count
 from wasp_pose.core.settings.cluster import ClusterSettings
 from wasp_pose.networks.hardware import best_device
 from wasp_pose.training.checkpoint import Checkpoint
-from wasp_pose.training.events import Event
+from wasp_pose.training.progress import Event
 
 
 def _ignore(_: Any) -> None:
@@ -21,7 +22,7 @@ def _ignore(_: Any) -> None:
 
 @dataclass(frozen=True)
 class Worker:
-    """By default a lone process that reports to nobody."""
+    """By default it is the only worker, and it neither reports nor saves checkpoints."""
 
     device: torch.device = field(default_factory=best_device)
     cores: int = field(default_factory=core_count)
@@ -45,3 +46,16 @@ def local_worker(cluster: ClusterSettings, report: Callable[[Event], None]) -> W
     if cluster.gpus_per_worker and device.type == "cpu":
         raise UserError("PyTorch finds no GPU here. To use the CPU, set cluster.gpus_per_worker=0.")
     return Worker(device, cluster.cpus_per_worker or core_count(), report=report)
+
+
+@contextmanager
+def restoring_torch_state() -> Iterator[None]:
+    """Training seeds PyTorch and sets its threads. The caller's own code must not notice that."""
+    threads, benchmark = torch.get_num_threads(), torch.backends.cudnn.benchmark
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    try:
+        with torch.random.fork_rng(gpus, device_type="cuda"), torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.backends.cudnn.benchmark = benchmark

@@ -1,12 +1,33 @@
-"""Showing a run: a live line in a terminal, and a line for each epoch anywhere."""
+"""What a run reports, and how it is shown: a line for each epoch, and a bar in a terminal.
+
+Nothing here imports PyTorch, so the Ray actor that passes the events on starts quickly.
+"""
 
 from types import TracebackType
-from typing import Self
+from typing import NamedTuple, Self
 
 from rich.progress import TextColumn
 
 from wasp_pose.core.console import progress_bar, tell
-from wasp_pose.training.events import EpochEnded, Event, Started, Stepped
+
+
+class Started(NamedTuple):
+    step: int  # above 0 when the run resumes
+    total_steps: int
+    hardware: str
+
+
+class Stepped(NamedTuple):
+    step: int
+    loss: float
+    images_per_second: float
+
+
+class EpochEnded(NamedTuple):
+    row: dict[str, float]  # epoch, step, loss, lr, images_per_second, and any val_* score
+
+
+Event = Started | Stepped | EpochEnded
 
 
 class Display:
