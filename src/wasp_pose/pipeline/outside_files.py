@@ -62,7 +62,9 @@ def _pointed_to(source: Path, labels: LabelSettings) -> list[Any]:
         data = read_dataset(source, labels)
     except UserError as error:
         return [str(error)]  # so that the `prepare` stage runs, and reports it
-    is_unpacked = data.root.is_relative_to(cache_folder().resolve()) and data.format != "sleap"
+    # An archive holds all its data, but the cached frames of a .slp may come from any video.
+    is_cached = data.root.resolve().is_relative_to(cache_folder().resolve())
+    is_unpacked = is_cached and data.format != "sleap" and bool(archives_in(source))
     images = [Path(os.path.abspath(data.root / file)) for file in data.images.files]
     inside = os.path.abspath(source)
     if is_unpacked or all(image.is_relative_to(inside) for image in images):
