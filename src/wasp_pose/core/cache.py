@@ -1,6 +1,7 @@
 """The folder where downloads, unpacked archives and other derived files are kept for reuse."""
 
 import os
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -24,6 +25,13 @@ def cached(key: object, fill: Callable[[Path], object]) -> Path:
                 draft.mkdir()
                 fill(draft)
     return folder
+
+
+def is_cached(path: Path) -> bool:
+    """Whether `path` lies in a folder that `cached` made. Those are named by a digest."""
+    path, root = path.resolve(), cache_folder().resolve()
+    names = path.relative_to(root).parts if path.is_relative_to(root) else ()
+    return bool(names and re.fullmatch("[0-9a-f]{16}", names[0]))
 
 
 def scratch_folder(prefix: str) -> AbstractContextManager[Path]:

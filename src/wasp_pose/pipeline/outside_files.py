@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from wasp_pose.core.cache import cache_folder, scratch_folder
+from wasp_pose.core.cache import cache_folder, is_cached, scratch_folder
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import digest, file_digest
 from wasp_pose.core.settings.data import LabelSettings
@@ -62,12 +62,10 @@ def _pointed_to(source: Path, labels: LabelSettings) -> list[Any]:
         data = read_dataset(source, labels)
     except UserError as error:
         return [str(error)]  # so that the `prepare` stage runs, and reports it
-    # An archive holds all its data, but the cached frames of a .slp may come from any video.
-    is_cached = data.root.resolve().is_relative_to(cache_folder().resolve())
-    is_unpacked = is_cached and data.format != "sleap" and bool(archives_in(source))
+    # What is in the cache came out of the source: from an archive, or from a .slp's own frames.
     images = [Path(os.path.abspath(data.root / file)) for file in data.images.files]
-    inside = os.path.abspath(source)
-    if is_unpacked or all(image.is_relative_to(inside) for image in images):
+    folders, inside = {image.parent for image in images}, os.path.abspath(source)
+    if all(folder.is_relative_to(inside) or is_cached(folder) for folder in folders):
         return []
     with scratch_folder("labels-") as folder:
         data.save(folder)

@@ -106,13 +106,10 @@ def _checked_data(source: str, labels: LabelSettings) -> Annotations:
 
 
 def _with_images(source: str, data: Annotations, labels: LabelSettings, project: Path) -> str:
-    """For a label file, the folder around it if that reads the same, so DVC records the images."""
+    """For a JSON or YAML file, its folder if that reads the same, so DVC records the images too."""
     file, root = Path(source).expanduser().resolve(), data.root.resolve()
-    if (
-        os.path.isfile(file)
-        and file.is_relative_to(root)
-        and not project.resolve().is_relative_to(root)
-    ):
+    is_in_root = file.suffix.lower() in (".json", ".yaml", ".yml") and file.is_relative_to(root)
+    if is_in_root and not is_url(source) and not project.resolve().is_relative_to(root):
         with suppress(UserError):  # the folder may hold other label files too
             if read_dataset(root, labels).labels_digest == data.labels_digest:
                 return str(root)
