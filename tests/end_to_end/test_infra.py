@@ -133,7 +133,9 @@ def postgres():
 
 
 @pytest.mark.slow
-def test_the_manifests_mlflow_command_serves_from_postgres_and_s3(postgres, s3, saved, synthetic, monkeypatch):
+def test_the_manifests_mlflow_command_serves_from_postgres_and_s3(
+    postgres, s3, saved, synthetic, monkeypatch
+):
     command = manifest("Deployment")["spec"]["template"]["spec"]["containers"][0]["command"]
     assert command == COMPOSE["mlflow"]["command"]
     port = free_port()
