@@ -97,7 +97,7 @@ def test_ray_data_predicts_what_one_process_does(cluster, saved, synthetic, tmp_
     command = "predict", saved(), "in"
     alone = json.loads(wasp(*command, succeeds=False).stdout)
     done = wasp(*command, "--workers", 2, "--draw", "drawn", env=on(cluster), succeeds=False)
-    assert "1 of 12 files" in done.stderr and len(list((tmp_path / "drawn").iterdir())) == 11
+    assert "1 of 12 files" in done.stderr and len(list((tmp_path / "drawn").iterdir())) == 12
     for ours, theirs in zip(json.loads(done.stdout), alone, strict=True):
         assert (ours["file_name"], ours.get("frame")) == (theirs["file_name"], theirs.get("frame"))
         assert ours["keypoints"][2::3] == pytest.approx(theirs["keypoints"][2::3], abs=0.01)

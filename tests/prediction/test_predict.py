@@ -90,7 +90,7 @@ def test_3d_joints_are_millimetres_from_the_pelvis(saved, photo):
 def test_a_boxes_file_decides_who_is_in_each_image(learnt, photo, tmp_path):
     for name in ("im1.jpg", "im2.jpg"):
         shutil.copy(photo, tmp_path / name)
-    boxes = [{"image_id": n, "bbox": [5, 5, 80, 80]} for n in (2, 2, 9)]
+    boxes = [{"image_id": n, "bbox": [5, 5, side, side]} for n, side in ((2, 80), (2, 20), (9, 80))]
     wasp_pose.predict(
         learnt / "model", tmp_path, boxes=write_json(tmp_path / "b.json", boxes), out="p.json"
     )
@@ -131,7 +131,7 @@ def test_drawing_never_overwrites_the_originals(learnt, photo, tmp_path):
     for _ in range(2):  # nor are the first run's drawings the second's input
         wasp_pose.predict(learnt / "model", tmp_path, draw="drawn", out="p.json")
     assert [path.name for path in (tmp_path / "drawn").rglob("*.jpg")] == ["a.jpg"]
-    (tmp_path / "drawn" / ".wasp-pose-drawings").unlink()
+    shutil.copy(photo, tmp_path / "drawn" / "a.jpg")
     with pytest.raises(wasp_pose.UserError, match="overwrite the originals"):
         wasp_pose.predict(learnt / "model", tmp_path, draw="drawn")
 

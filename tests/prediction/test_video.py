@@ -12,8 +12,7 @@ from support import wasp, write_json
 from support.layouts import write_video
 from wasp_pose.media.images import read_image
 from wasp_pose.media.video import read_frames
-from wasp_pose.runtime.smoothing import OneEuro
-from wasp_pose.runtime.tracking import Tracker
+from wasp_pose.runtime.tracking import OneEuro, Tracker
 
 TIMES = [0, 0.04, 0.05, 0.3, 0.34, 1.0]
 
@@ -71,7 +70,7 @@ def test_the_command_shows_progress_and_can_leave_out_smoothing(learnt, figures,
         "--no-smooth",
         env={"TTY_COMPATIBLE": "1", "TERM": "xterm"},
     )
-    assert "Predicting" in done.stderr and "4/4" in done.stderr
+    assert "Predicting" in done.stderr and "4/4" in done.stderr and "smoothed" not in done.stderr
     last = np.reshape(json.loads(done.stdout)[-1]["keypoints"], (14, 3))[:, :2]
     for smooth in (False, True):
         *_, poses = wasp_pose.load(learnt / "model").track(clip, smooth=smooth)

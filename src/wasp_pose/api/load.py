@@ -1,16 +1,29 @@
-"""The Python API, which `wasp_pose` hands on. PyTorch and MLflow load only when they are needed."""
+"""`wasp_pose.load`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from wasp_pose.pipeline.model_names import model_folder
+from wasp_pose.prediction.loading import open_model
+from wasp_pose.runtime.model import PoseModel
 
-if TYPE_CHECKING:
-    from wasp_pose.runtime.model import PoseModel
 
+def load(
+    model: str | Path, precision: str = "auto", detector: str | Path | None = None
+) -> PoseModel:
+    """Load a model for prediction. An ONNX export needs only the base install.
 
-def load(model: str | Path, precision: str = "auto", detector: str | None = None) -> "PoseModel":
-    """A saved or exported model's folder, or a registered one such as `models:/NAME@champion`."""
-    from wasp_pose.prediction.loading import open_model
+    Args:
+        model: The folder of a trained or exported model, or a registered model such as
+            `models:/NAME@champion` or `models:/NAME/3`.
+        precision: "auto" for the fastest number format of this machine, or "fp32".
+        detector: The hub name or folder of an object detector that finds the subjects' boxes.
+            By default, a model that needs boxes uses RT-DETRv2.
 
-    return open_model(model_folder(model), precision, detector)
+    Returns:
+        A model with the methods `predict`, `predict_many` and `track`.
+
+    Example:
+        >>> model = wasp_pose.load("runs/a")
+        >>> poses = model.predict("photo.jpg")
+    """
+    return open_model(model_folder(model), precision, None if detector is None else str(detector))

@@ -1,36 +1,43 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+import wasp_pose
 from wasp_pose.cli.options import Boxes, Model
+
+INPUT_HELP = "Images, videos or folders. Or one camera's number, or one RTSP or HTTP stream's URL."
+OUT_HELP = (
+    "The results file: .json, .csv, .h5 (DeepLabCut) or .slp (SLEAP). "
+    "By default, JSON goes to standard output."
+)
 
 
 def predict(
     model: Model,
-    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Images, videos or folders.")],
+    inputs: Annotated[list[str], Argument(metavar="INPUT...", help=INPUT_HELP)],
     boxes: Boxes = None,
     detector: Annotated[
-        str | None, Option(metavar="NAME", help="An object detector's hub name or folder.")
+        str | None,
+        Option(metavar="NAME", help="Hub name or folder of an object detector that finds boxes."),
     ] = None,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help=".json or .csv; by default standard output.")
+    out: Annotated[str | None, Option(metavar="FILE", help=OUT_HELP)] = None,
+    format: Annotated[
+        str | None, Option(metavar="NAME", help="With `dlc`, a .csv has DeepLabCut's layout.")
     ] = None,
     draw: Annotated[
-        Path | None, Option(metavar="DIR", help="Save pictures and videos with the poses.")
+        str | None,
+        Option(metavar="DIR", help="Save the images and videos here, with the poses drawn."),
     ] = None,
-    smooth: Annotated[bool, Option(help="Filter the joints in a video.")] = True,
+    smooth: Annotated[bool, Option(help="Smooth the joints in a video over time.")] = True,
     detect_every: Annotated[
-        int, Option(metavar="N", min=1, help="Run the detector on every Nth frame.")
+        int, Option(metavar="N", min=1, help="Run the detector on every Nth frame of a video.")
     ] = 1,
     workers: Annotated[
-        int | None, Option(metavar="N", min=1, help="Spread the files over Ray workers.")
+        int | None, Option(metavar="N", min=1, help="Spread the files over N Ray workers.")
     ] = None,
 ) -> None:
-    """Find poses. UniPose+ takes the whole image as the box, and OmniPose runs a detector."""
-    from wasp_pose.api.predict import predict
-
-    predict(
-        model, inputs, boxes=boxes, detector=detector, out=out, draw=draw, smooth=smooth,
-        detect_every=detect_every, workers=workers,
+    """Find poses in images, videos or a live source. Ctrl-C ends a live source and saves."""
+    wasp_pose.predict(
+        model, inputs, boxes=boxes, detector=detector, out=out, format=format, draw=draw,
+        smooth=smooth, detect_every=detect_every, workers=workers,
     )  # fmt: skip

@@ -1,9 +1,9 @@
-"""Prediction on a cluster, by Ray Data. The model travels; nodes read the files in place."""
+"""Prediction on a cluster, by Ray Data. The model is sent to each node, and the inputs are not."""
 
-import json
 import logging
 import math
 import os
+import pickle
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -19,14 +19,14 @@ from wasp_pose.cluster.start import cluster_address
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.parallel import SHARE_VARIABLE
 from wasp_pose.core.settings.cluster import ClusterSettings
-from wasp_pose.prediction.batch import Options, Outcome, predict_files
+from wasp_pose.prediction.batch import Options, Outcome, predict_inputs
 from wasp_pose.prediction.inputs import Input
 from wasp_pose.prediction.loading import open_model
 from wasp_pose.runtime.card import model_files
 from wasp_pose.runtime.model import PoseModel
 
-SHARE_FILES = 256  # at most, in one task. A video is a task of its own.
-BLOCK_OUTCOMES = 1024
+SHARE_FILES = 256  # the most images in one task. A video is a task of its own.
+BLOCK_OUTCOMES = 1024  # results come back in blocks, so a long video needs little memory
 
 
 class _Predictor:
@@ -36,16 +36,14 @@ class _Predictor:
         self.files, self.detector, self.options = files, detector, options
         self.model: PoseModel | None = None
 
-    def __call__(self, batch: dict[str, Any]) -> Iterator[dict[str, list[str]]]:
+    def __call__(self, batch: dict[str, Any]) -> Iterator[dict[str, list[bytes]]]:
         try:
             self.model = self.model or self._open()
-            outcomes = predict_files(
-                self.model, ray.cloudpickle.loads(batch["share"][0]), self.options
-            )
+            outcomes = predict_inputs(self.model, pickle.loads(batch["share"][0]), self.options)
             while block := list(islice(outcomes, BLOCK_OUTCOMES)):
-                yield {"outcomes": [json.dumps(block)]}
+                yield {"outcomes": [pickle.dumps(block)]}
         except UserError as mistake:  # as a result, so that Ray does not try it again
-            yield {"outcomes": [json.dumps(str(mistake))]}
+            yield {"outcomes": [pickle.dumps(str(mistake))]}
 
     def _open(self) -> PoseModel:
         with TemporaryDirectory() as folder:
@@ -61,12 +59,13 @@ def predict_on_ray(
     options: Options,
     cluster: ClusterSettings,
 ) -> Iterator[Outcome]:
-    """The same outcomes as `predict_files`, in the same order."""
+    """The same outcomes as `predict_inputs`, in the same order."""
     allocation = allocate(cluster, None, can_grow=cluster_address(cluster) is not None)
     size = min(math.ceil(len(inputs) / allocation.workers), SHARE_FILES)
     shares: list[list[Input]] = []
     for each in inputs:
-        if not shares or each.is_video or shares[-1][0].is_video or len(shares[-1]) == size:
+        is_full = not shares or shares[-1][0].source.is_video or len(shares[-1]) == size
+        if is_full or each.source.is_video:
             shares.append([])
         shares[-1].append(each)
 
@@ -75,7 +74,7 @@ def predict_on_ray(
     logging.getLogger("ray.data").setLevel(logging.ERROR)
     files = ray.put({file.name: file.read_bytes() for file in model_files(folder)})
     detector = os.path.abspath(detector) if detector and os.path.isdir(detector) else detector
-    items = [{"share": ray.cloudpickle.dumps(share)} for share in shares]
+    items = [{"share": pickle.dumps(share)} for share in shares]
     results = ray.data.from_items(items, override_num_blocks=len(items)).map_batches(
         _Predictor,
         fn_constructor_args=(files, detector, options, allocation.cpus),
@@ -85,6 +84,6 @@ def predict_on_ray(
         num_gpus=allocation.gpus,
     )
     for row in results.iter_rows():
-        if isinstance(block := json.loads(row["outcomes"]), str):
+        if isinstance(block := pickle.loads(row["outcomes"]), str):
             raise UserError(block)
         yield from block

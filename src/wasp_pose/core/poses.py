@@ -36,6 +36,7 @@ class Columns:
 
 
 def rows_by_value(values: np.ndarray) -> dict[int, np.ndarray]:
+    """Each distinct value, in ascending order, with the positions at which it occurs."""
     order = np.argsort(values, kind="stable")
     distinct, starts = np.unique(values[order], return_index=True)
     return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=False))
@@ -43,15 +44,16 @@ def rows_by_value(values: np.ndarray) -> dict[int, np.ndarray]:
 
 @dataclass(frozen=True, eq=False)
 class Poses(Columns):
-    """N people with K joints each. Nobody found is N = 0.
+    """N subjects with K joints each. Nobody found is N = 0.
 
-    Pixels are those of the upright image, with (0, 0) at the centre of the top-left one.
+    Pixels are those of the image as a viewer shows it: upright, and square. The point (0, 0) is
+    the centre of the top-left pixel.
     """
 
     skeleton: Skeleton
     keypoints: np.ndarray  # (N, K, 2) x and y in pixels
     keypoint_scores: np.ndarray  # (N, K) heatmap peaks, from 0 to 1
-    scores: np.ndarray  # (N,) the box's score times the mean of the confident joints'
+    scores: np.ndarray  # (N,) the box's score times the mean of the confident joints' scores
     boxes: np.ndarray  # (N, 4) left, top, width and height in pixels
     joints_3d: np.ndarray | None = None  # (N, K, 3) mm from the pelvis: right, down, away
     track_ids: np.ndarray | None = None  # (N,) in a video
@@ -66,7 +68,7 @@ class Poses(Columns):
         return cls(skeleton, *columns)
 
     def as_skeleton(self, skeleton: Skeleton) -> Self:
-        """The same people with `skeleton`'s joints, all of which must be among ours."""
+        """The same subjects with `skeleton`'s joints, all of which must be among ours."""
         order = self.skeleton.find(*skeleton.joints)
         if (order < 0).any():
             raise ValueError(f"no joint named {skeleton.joints[order.argmin()]}")
@@ -79,7 +81,7 @@ class Poses(Columns):
         )
 
     def as_coco(self) -> list[dict[str, Any]]:
-        """One COCO result for each person, less its `image_id`."""
+        """One COCO result for each subject, without its `image_id`."""
         triplets = np.concatenate([self.keypoints, self.keypoint_scores[..., None]], axis=-1)
         columns = {
             "keypoints": triplets.reshape(len(self), 3 * len(self.skeleton)).astype(float).round(3),

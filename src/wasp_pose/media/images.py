@@ -25,6 +25,7 @@ SUFFIXES = {
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "PPM")
 PAGED_FORMATS = ("PNG", "WEBP", "TIFF", "GIF", "AVIF")  # a JPEG's or HEIF's others are previews
 MAX_PIXELS = 250_000_000  # phone cameras reach 200 million
+DRAWING_MARK = "Drawn by wasp-pose"  # in the metadata of the pictures and videos that we write
 FLOAT_OVERSHOOT = 1.5  # filters push values that are meant to end at 1 a little above it
 TURNS = {
     2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE", 6: "ROTATE_270",
@@ -49,7 +50,7 @@ def read_image(source: Path | BinaryIO, labelled_size: Iterable[int] | None = No
     `labelled_size` is the (height, width) that labels state. It decides whether they lie on the
     upright picture or on the pixels as stored. Labels without a size, (0, 0), lie on those.
     """
-    with _opened(source) as image:
+    with open_image(source) as image:
         stated = None if labelled_size is None else tuple(labelled_size)
         deep = _deep_colour(image)  # first, since the search for a PNG's EXIF data decodes it
         if stated in (None, _upright_size(image)):
@@ -64,21 +65,21 @@ def read_image(source: Path | BinaryIO, labelled_size: Iterable[int] | None = No
 
 def upright_size(path: Path) -> tuple[int, int] | None:
     """(height, width) from the header alone, or None if the file cannot be read."""
-    with suppress(UnreadableImage), _opened(path) as image:
+    with suppress(UnreadableImage), open_image(path) as image:
         return _upright_size(image)
     return None
 
 
 def count_pages(source: Path | BinaryIO, limit: int | None = None) -> int:
     """The number of pages or animation frames, up to `limit`. It is 0 for an unreadable file."""
-    with suppress(UnreadableImage), _opened(source) as image:
+    with suppress(UnreadableImage), open_image(source) as image:
         return sum(1 for _ in islice(_pages(image), limit))
     return 0
 
 
 def read_pages(path: Path) -> Iterator[tuple[np.ndarray, float | None]]:
     """Each upright page or animation frame, with its duration in seconds if the file has one."""
-    with _opened(path) as image:
+    with open_image(path) as image:
         for page in _pages(image):
             pixels, milliseconds = _pixels(page, _deep_colour(page)), page.info.get("duration")
             yield pixels, milliseconds / 1000 if milliseconds else None
@@ -124,7 +125,8 @@ def as_image(source: Picture) -> np.ndarray:
 
 
 @contextmanager
-def _opened(source: Path | BinaryIO) -> Iterator[Image.Image]:
+def open_image(source: Path | BinaryIO) -> Iterator[Image.Image]:
+    """Pillow's image. Its errors, also those while it is in use, become `UnreadableImage`."""
     name = _name(source)
     try:
         # By name, Pillow would map an uncompressed TIFF into memory, and turn it wrongly.

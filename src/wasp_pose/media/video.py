@@ -15,7 +15,14 @@ import numpy as np
 
 from wasp_pose.core.files import replacing
 from wasp_pose.media import images
-from wasp_pose.media.images import MAX_PIXELS, UnreadableImage, as_8_bit, count_pages, read_pages
+from wasp_pose.media.images import (
+    DRAWING_MARK,
+    MAX_PIXELS,
+    UnreadableImage,
+    as_8_bit,
+    count_pages,
+    read_pages,
+)
 
 # What a folder is searched for. A file that the user names may have any suffix.
 SUFFIXES = {
@@ -162,6 +169,7 @@ def video_writer(path: Path) -> Iterator[Callable[[np.ndarray, float], None]]:
     import av
 
     with replacing(path) as draft, av.open(draft, "w", "mp4") as container:
+        container.metadata["comment"] = DRAWING_MARK
         stream = container.add_stream("libx264", options={"preset": "veryfast", "bf": "0"})
         stream.codec_context.time_base, stream.thread_type, last = TICK, "AUTO", -1
 

@@ -1,4 +1,4 @@
-"""Finding people, with an object detector from the Hugging Face hub or a folder."""
+"""Finding subjects, with an object detector from the Hugging Face hub or a folder."""
 
 import os
 from typing import Any
@@ -11,13 +11,14 @@ from torchvision.ops import nms
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.networks.hardware import autocast, best_device, compute_dtype
+from wasp_pose.prediction.inputs import MIN_BOX_SCORE
 
 DEFAULT_DETECTOR = "PekingU/rtdetr_v2_r18vd"  # Apache-2.0
-# COCO's living things. Its "mouse" is a computer's.
+# COCO's people and animals. Its "mouse" is a computer mouse.
 DEFAULT_CLASSES = (
     "person", "bird", "cat", "dog", "horse", "sheep", "cow", "elephant", "bear", "zebra", "giraffe",
 )  # fmt: skip
-MIN_SCORE, MAX_OVERLAP = 0.5, 0.7
+MAX_OVERLAP = 0.7  # two boxes with a higher IoU are of one subject
 LONGEST_SIDE = 1333  # no detector looks at more, and their own resizing is slow
 REMEDY = "Name another with --detector, or give the boxes yourself with --boxes."
 
@@ -31,7 +32,7 @@ class Detector:
             import transformers
         except ImportError:
             raise UserError(
-                "Finding people needs the `detect` extra: pip install '.[detect]'. With it, "
+                "Finding the subjects needs the `detect` extra: pip install '.[detect]'. With it, "
                 "--detector chooses the detector. Without it, give the boxes with --boxes."
             ) from None
         transformers.logging.set_verbosity_error()
@@ -62,7 +63,7 @@ class Detector:
         with torch.inference_mode():
             output = self.network(**inputs)
         (found,) = self.processor.post_process_object_detection(
-            output, threshold=MIN_SCORE, target_sizes=[(height, width)]
+            output, threshold=MIN_BOX_SCORE, target_sizes=[(height, width)]
         )
         own = found["labels"] == self.label
         corners, scores = found["boxes"][own].cpu(), found["scores"][own].cpu()
@@ -72,7 +73,7 @@ class Detector:
 
 
 def _source(name: str, file: str) -> str:
-    """Once `file` is cached, its folder. By name, every load would wait for the hub."""
+    """The cache's folder if `file` is there, since a load by name always waits for the hub."""
     cached = None if os.path.isdir(name) else try_to_load_from_cache(name, file)
     return os.path.dirname(cached) if isinstance(cached, str) else name
 

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from wasp_pose.core.extras import import_extra
+from wasp_pose.media.live import refuse_url
 from wasp_pose.runtime.card import ModelCard, runtime_of
 from wasp_pose.runtime.engines import OnnxEngine, OpenVinoEngine
 from wasp_pose.runtime.estimator import Estimator
@@ -11,6 +12,7 @@ from wasp_pose.runtime.model import BoxFinder, PoseModel
 
 
 def open_model(folder: Path, precision: str = "auto", detector: str | None = None) -> PoseModel:
+    refuse_url("--detector", detector)
     estimator = open_estimator(folder, precision)
     label = estimator.card.model.detect
     return PoseModel(
@@ -21,7 +23,7 @@ def open_model(folder: Path, precision: str = "auto", detector: str | None = Non
 
 
 def open_estimator(folder: Path, precision: str = "auto") -> Estimator:
-    card, runtime = ModelCard.read(folder), runtime_of(folder)
+    card, runtime = read_card(folder), runtime_of(folder)
     if runtime != "torch":
         engine = OnnxEngine if runtime == "onnxruntime" else OpenVinoEngine
         return Estimator(card, engine(folder, precision), folder)
@@ -31,6 +33,11 @@ def open_estimator(folder: Path, precision: str = "auto") -> Estimator:
     from wasp_pose.tasks.build import load_network
 
     return Estimator(card, TorchEngine(load_network(folder), best_device(), precision), folder)
+
+
+def read_card(folder: Path) -> ModelCard:
+    refuse_url("MODEL", folder)
+    return ModelCard.read(folder)
 
 
 def _load_detector(name: str | None, label: str) -> BoxFinder:

@@ -10,7 +10,7 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from wasp_pose.core.errors import UserError
-from wasp_pose.media.images import read_image
+from wasp_pose.media.images import as_image
 from wasp_pose.prediction.loading import open_model
 from wasp_pose.runtime.estimator import Crop
 from wasp_pose.runtime.model import PoseModel
@@ -21,7 +21,7 @@ MAX_IMAGES, MAX_BOXES = 256, 1000  # in a request; in an image
 
 class ServedModel:
     def __init__(self, model: PoseModel) -> None:
-        self.model, self.turn = model, threading.Lock()  # one request already uses every core
+        self.model, self.lock = model, threading.Lock()  # one request already uses every core
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """A row for each image, with its poses in COCO's results format."""
@@ -29,8 +29,8 @@ class ServedModel:
             raise MlflowException.invalid_parameter_value(
                 f"Send at most {MAX_IMAGES} images at once."
             )
-        with self.turn:
-            found = self.model.estimator.batched(self._crops(model_input))
+        with self.lock:
+            found = self.model.estimate(self._crops(model_input))
             return pd.DataFrame({"poses": [poses.as_coco() for _, poses in found]})
 
     def _crops(self, rows: pd.DataFrame) -> Iterator[tuple[None, list[Crop]]]:
@@ -42,7 +42,7 @@ class ServedModel:
                     raise UserError(f"The image must be a file of up to {MAX_IMAGE_BYTES >> 20} MB")
                 if isinstance(boxes, Sized) and len(boxes) > MAX_BOXES:
                     raise UserError(f"The image has over {MAX_BOXES:,} boxes")
-                yield None, self.model.crops(read_image(io.BytesIO(image)), boxes)
+                yield None, self.model.crops(as_image(io.BytesIO(image)), boxes)
             except UserError as error:
                 raise MlflowException.invalid_parameter_value(f"Row {number}: {error}") from None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,16 +15,24 @@ from wasp_pose.core.geometry import whole_image_boxes
 from wasp_pose.core.parallel import map_ahead
 from wasp_pose.core.poses import Poses
 from wasp_pose.media.images import Picture, as_image, images_in
+from wasp_pose.media.live import live_source, read_live
 from wasp_pose.media.video import Frame, is_video, read_frames
+from wasp_pose.runtime.duplicates import distinct_rows
 from wasp_pose.runtime.estimator import Crop, Estimator, crop_subject
-from wasp_pose.runtime.following import follow
+from wasp_pose.runtime.tracking import track_poses
 
-FrameBoxes = Mapping[int, ArrayLike]  # by frame number; a frame that is not there has nobody
+FrameBoxes = Mapping[int, ArrayLike]  # by frame number. A frame that is not there has no subject.
 BoxFinder = Callable[[np.ndarray], np.ndarray]  # an RGB image → (N, 5) boxes with their scores
+Key = TypeVar("Key")
 
 
 class PoseModel:
-    """A trained model, as `wasp_pose.load` returns it."""
+    """A trained model, as `wasp_pose.load` returns it.
+
+    Attributes:
+        skeleton: The names and links of the joints that it predicts.
+        card: Its description, from `model.json`.
+    """
 
     def __init__(
         self,
@@ -45,48 +53,90 @@ class PoseModel:
         return None if self._load_detector is None else self._load_detector()
 
     def predict(self, image: Picture, boxes: ArrayLike | None = None) -> Poses:
-        """The people in an image file or an RGB array.
+        """Find the poses in one image.
 
-        `boxes` has a row for each person: left, top, width, height, and perhaps a score.
-        Without it, they come from the detector, or else the whole image is one person's box.
+        Args:
+            image: A file, a Pillow image, or an array of 8-bit RGB values.
+            boxes: A row for each subject: left, top, width and height in pixels, and perhaps a
+                score. By default the model uses its detector, or the whole image if it has none.
+
+        Returns:
+            The poses, in the order of the boxes. Where several boxes give the same pose, only the
+            one with the best score is kept.
+
+        Example:
+            >>> poses = model.predict("photo.jpg", boxes=[[10, 5, 70, 85]])
+            >>> x, y = poses.keypoints[0, 0]  # of the first subject's first joint
         """
         if isinstance(image, list) or (
-            isinstance(image, str | Path) and (os.path.isdir(image) or is_video(Path(image)))
+            isinstance(image, str | Path)
+            and (live_source(image) or os.path.isdir(image) or is_video(Path(image)))
         ):
             raise UserError("`predict` takes one image. Use `predict_many`, or `track` for video.")
-        return self.estimator.estimate_all(self.crops(as_image(image), boxes))
+        ((_, poses),) = self.estimate([(None, self.crops(as_image(image), boxes))])
+        return poses
 
     def predict_many(
         self,
         images: str | Path | Iterable[Picture],
         boxes: Iterable[ArrayLike | None] | None = None,
     ) -> Iterator[Poses]:
-        """The people in each image of a sequence or a folder, from batches across images."""
+        """Find the poses in many images. They share batches, which is faster than `predict`.
+
+        Args:
+            images: A folder, or a sequence of what `predict` takes.
+            boxes: The boxes of each image, as `predict` takes them.
+
+        Returns:
+            An iterator over each image's poses. In a folder, frame2 comes before frame10.
+
+        Example:
+            >>> counts = [len(poses) for poses in model.predict_many("photos")]
+        """
         sources = _sequence(images)
         # A caller's array may be a buffer that the next image overwrites, and we read ahead.
         copies = (s.copy() if isinstance(s, np.ndarray) else s for s in sources)
         decoded = map_ahead(as_image, copies)
         given = ((i, None) for i in decoded) if boxes is None else zip(decoded, boxes, strict=True)
-        for _, poses in self.estimator.batched((None, self.crops(*pair)) for pair in given):
+        for _, poses in self.estimate((None, self.crops(*pair)) for pair in given):
             yield poses
 
     def track(
         self,
-        video: str | Path | Iterable[Picture],
+        video: int | str | Path | Iterable[Picture],
         boxes: FrameBoxes | None = None,
         smooth: bool = True,
         detect_every: int = 1,
         fps: float = 30,
     ) -> Iterator[Poses]:
-        """Each frame's people, with track ids. `fps` times a folder or a sequence of images."""
-        if isinstance(video, str | Path) and not os.path.isdir(video):
-            results = self.follow(read_frames(Path(video)), boxes, smooth, detect_every)
+        """Follow the subjects through a video.
+
+        Args:
+            video: A video file, a camera's number, the URL of an RTSP or HTTP stream, a folder of
+                frames, or a sequence of images. If the model is slower than a camera or a stream,
+                frames are dropped.
+            boxes: The boxes of each frame, by its number. Other frames then have no poses.
+            smooth: Whether to smooth each joint over time.
+            detect_every: Run the detector on every Nth frame. In between, boxes follow the joints.
+            fps: The frame rate of a folder or a sequence. The other sources have their own times.
+
+        Returns:
+            An iterator over each frame's poses, with their `track_ids`, `frame` and `time`.
+
+        Example:
+            >>> for poses in model.track("clip.mp4"):
+            ...     print(poses.time, poses.track_ids)
+        """
+        frames: Iterator[Frame]
+        is_live = True
+        if source := live_source(video):
+            frames = read_live(source)
+        elif isinstance(video, str | Path) and not os.path.isdir(video):
+            frames, is_live = read_frames(Path(video)), False
         else:
-            frames = (
-                Frame(n, n / fps, as_image(image)) for n, image in enumerate(_sequence(video))
-            )
-            results = self.follow(frames, boxes, smooth, detect_every, live=True)
-        return (poses for _, poses in results)
+            assert not isinstance(video, int)
+            frames = (Frame(n, n / fps, as_image(i)) for n, i in enumerate(_sequence(video)))
+        return (poses for _, poses in self.follow(frames, boxes, smooth, detect_every, is_live))
 
     def follow(
         self,
@@ -96,26 +146,41 @@ class PoseModel:
         detect_every: int,
         live: bool = False,
     ) -> Iterator[tuple[Frame, Poses]]:
-        if detect_every < 1:
-            raise UserError("detect_every counts frames, so it must be 1 or more.")
+        """As `track`, for frames that are decoded already. Each comes back with its poses."""
+        require_detect_every(detect_every, has_boxes=boxes is not None)
 
         def find(frame: Frame) -> np.ndarray:
-            return self.boxes_in(
-                frame.image, None if boxes is None else boxes.get(frame.number, [])
-            )
+            given = None if boxes is None else boxes.get(frame.number, [])
+            return self.boxes_in(frame.image, given)
 
         every = detect_every if boxes is None and self.detector else 1
-        return follow(self.estimator, frames, find, every, smooth, live)
+        return track_poses(self.estimator, frames, find, every, smooth, live)
 
     def boxes_in(self, image: np.ndarray, given: ArrayLike | None = None) -> np.ndarray:
-        """(N, 5) boxes with scores."""
+        """(N, 5) boxes with scores: those given, the detector's, or the whole image."""
         if given is None and self.detector:
             return self.detector(image)
         return _checked(whole_image_boxes(np.array(image.shape[:2])) if given is None else given)
 
     def crops(self, image: np.ndarray, boxes: ArrayLike | None = None) -> list[Crop]:
+        """The network's input for each of `boxes_in(image, boxes)`."""
         size = self.estimator.crop_size
         return [crop_subject(image, row[:4], size, row[4]) for row in self.boxes_in(image, boxes)]
+
+    def estimate(self, images: Iterable[tuple[Key, list[Crop]]]) -> Iterator[tuple[Key, Poses]]:
+        """The poses of each image's crops, without duplicates. The keys pass through unchanged."""
+        for (key, crops), poses in self.estimator.batched((each, each[1]) for each in images):
+            yield key, poses[distinct_rows(poses, crops)]
+
+
+def require_detect_every(detect_every: int, has_boxes: bool) -> None:
+    if detect_every < 1:
+        raise UserError("--detect-every counts frames, so it must be 1 or more.")
+    if detect_every > 1 and has_boxes:
+        raise UserError(
+            "--detect-every says how often the detector runs, and with --boxes it does not run. "
+            "Leave out one of the two."
+        )
 
 
 def _sequence(images: str | Path | Iterable[Picture]) -> Iterable[Picture]:
