@@ -2,12 +2,13 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from support import exports, real_data, wasp, write_json
+from support import exports, real_data, run, wasp, write_json
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.settings.data import LabelSettings, PrepareSettings
 from wasp_pose.core.skeleton import Skeleton
@@ -16,11 +17,14 @@ from wasp_pose.data.shards import Prepared
 from wasp_pose.evaluation.predictions_file import read_predictions
 from wasp_pose.evaluation.result import Predictions
 from wasp_pose.evaluation.score import score
-from wasp_pose.formats.coco_layout import split_of
+from wasp_pose.formats.layout import split_of
 from wasp_pose.formats.read import read_dataset
 from wasp_pose.pipeline.check import findings, surveyed
 
-TOOLS = [exports.cvat, exports.roboflow, exports.label_studio, exports.yolo]
+LABEL_STUDIO = [exports.label_studio, exports.label_studio_json, exports.label_studio_yolo]
+TOOLS = [
+    exports.cvat, exports.cvat_xml, exports.roboflow, exports.yolo, exports.labelme, *LABEL_STUDIO
+]  # fmt: skip
 
 
 @pytest.fixture
@@ -51,10 +55,12 @@ def own_ap(data, shift=0.0):
 
 @pytest.mark.parametrize("tool", TOOLS)
 def test_every_tool_gives_the_same_labels(tmp_path, mice, tool):
+    for item in mice if tool is exports.label_studio_json else ():
+        item.triplets[..., 2] = 2  # this format cannot mark a joint as hidden
     data = read_dataset(tool(tmp_path / "export", mice))
     assert data.skeleton.flip_pairs == (("LEar", "REar"), ("paw.L", "paw.R"))
     assert (data.subject, set(data.splits)) == ("mouse", {"train", "val", "test"})
-    assert bool(data.carved) == (tool is exports.label_studio)
+    assert bool(data.carved) == (tool in LABEL_STUDIO)
     for item in mice:
         (row,) = (at for at, file in enumerate(data.images.files) if file.endswith(item.path.name))
         instances = data.instances[data.instances.images == row]
@@ -72,13 +78,30 @@ def test_a_zip_of_a_wrapped_export_reads_alike(tmp_path, mice, tool):
     assert read_dataset(archive).labels_digest == plain.labels_digest
 
 
+@pytest.mark.parametrize("tool", TOOLS)
+def test_a_wrapped_export_keeps_its_skeleton_file(tmp_path, mice, tool):
+    root = tool(tmp_path / "outer" / "my export", mice)
+    (root / "skeleton.yaml").write_text("sigmas: 0.5")
+    assert read_dataset(tmp_path / "outer").skeleton.sigmas == (0.5,) * 6
+
+
+def test_exports_are_read_without_the_libraries_of_other_formats(tmp_path, mice):
+    roots = [tool(tmp_path / tool.__name__, mice) for tool in TOOLS]
+    code = "import sys; from wasp_pose.formats.read import read_dataset as read; "
+    code += "[read(root) for root in sys.argv[1:]]; print(*sys.modules)"
+    imported = set(run(sys.executable, "-c", code, *roots).stdout.split())
+    assert not imported & {"fsspec", "h5py", "scipy", "pandas", "sleap_io", "av", "torch"}
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("tool", [exports.roboflow, exports.yolo])
+@pytest.mark.parametrize("tool", [exports.roboflow, exports.yolo, exports.labelme, *LABEL_STUDIO])
 def test_files_as_windows_saves_them(tmp_path, mice, tool, encoding):
     clean = read_dataset(root := tool(tmp_path / "export", mice))
     for file in (f for f in root.rglob("*.*") if f.suffix != ".jpg"):
         text = f"{file.read_text()}\n\n".replace("\n", " \r\n")
         file.write_bytes(text.encode("utf-8-sig" if file.suffix == ".txt" else encoding))
+    (root / "._a.json").write_bytes(b"\0\5")
+    (root / "train").mkdir(exist_ok=True)
     (root / "train" / "._a.json").write_bytes(b"\0\5")
     assert read_dataset(root).labels_digest == clean.labels_digest
 

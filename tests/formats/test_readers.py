@@ -180,7 +180,7 @@ def test_coco_derives_what_is_missing_and_masks_what_is_outside(tmp_path):
         ),
         (lambda contents, person: person.update(image_id=9), "annotation 1101 is for an image"),
         (lambda contents, person: contents["images"][0].pop("id"), "not in COCO's keypoint format"),
-        (lambda contents, person: contents["images"].append(contents["images"][0]), "the id 101"),
+        (lambda contents, person: contents["images"][1].update(id=101), "the id 101"),
     ],
 )
 def test_bad_coco_labels_are_named(tmp_path, edit, message):
@@ -189,7 +189,9 @@ def test_bad_coco_labels_are_named(tmp_path, edit, message):
 
 
 def test_what_is_no_data_set_is_refused(tmp_path):
-    with pytest.raises(UserError, match="not a data set"):
+    with pytest.raises(
+        UserError, match=r"(?s)not a data set.*Label Studio.*CVAT.*LabelMe.*SLEAP.*LSP"
+    ):
         read_dataset(tmp_path)
     (tmp_path / "joints.mat").write_text("<html>")
     with pytest.raises(UserError, match=r"joints\.mat cannot be read"):

@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from xml.etree.ElementTree import Element, ElementTree, SubElement
 
 import numpy as np
 import yaml
@@ -102,23 +103,147 @@ def label_studio(root, items, joints=MOUSE, links=()):
     return root
 
 
+def yolo_lines(item, values=3):
+    scale, lines = np.array(item.size[::-1]), []
+    for each in item.triplets:
+        corner, sides = np.reshape(item.box(each), (2, 2)) / scale
+        points = np.column_stack([each[:, :2] / scale, each[:, 2]])[:, :values]
+        lines.append(" ".join(map(str, [0, *(corner + sides / 2), *sides, *points.ravel()])))
+    return "\n".join(lines)
+
+
 def yolo(root, items, joints=MOUSE, links=(), values=3, **description):
     for name, own in by_split(items, ("train", "valid", "test")):
         copy(own, root / name / "images")
         (root / name / "labels").mkdir()
         for item in own:
-            scale, lines = np.array(item.size[::-1]), []
-            for each in item.triplets:
-                corner, sides = np.reshape(item.box(each), (2, 2)) / scale
-                points = np.column_stack([each[:, :2] / scale, each[:, 2]])[:, :values]
-                lines.append(
-                    " ".join(map(str, [0, *(corner + sides / 2), *sides, *points.ravel()]))
-                )
-            (root / name / "labels" / f"{item.path.stem}.txt").write_text("\n".join(lines))
+            (root / name / "labels" / f"{item.path.stem}.txt").write_text(yolo_lines(item, values))
     described = {
         "train": "../train/images", "val": "../valid/images", "test": "../test/images",
         "kpt_shape": [len(joints), values], "flip_idx": list(range(len(joints))),
         "names": ["mouse"], "kpt_names": {0: list(joints)},
     }  # fmt: skip
     (root / "data.yaml").write_text(yaml.safe_dump(described | description))
+    return root
+
+
+def label_studio_yolo(root, items, joints=MOUSE):
+    copy(items, root / "images")
+    (root / "labels").mkdir()
+    for item in items:
+        (root / "labels" / f"{item.path.stem}.txt").write_text(yolo_lines(item))
+    (root / "classes.txt").write_text("mouse\n")
+    categories = [{"id": 0, "name": "mouse", "keypoints": list(joints)}]
+    write_json(
+        root / "notes.json", {"categories": categories, "info": {"contributor": "Label Studio"}}
+    )
+    return root
+
+
+def region(kind, label, numbers, size=(64, 80), **fields):
+    """One of Label Studio's regions, from x, y and perhaps a width and height in pixels."""
+    keys, percents = ("x", "y", "width", "height"), np.resize(size[::-1], len(numbers)) / 100
+    value = dict(zip(keys, (numbers / percents).tolist(), strict=False)) | {kind: [label]}
+    sizes = {"original_height": size[0], "original_width": size[1], "image_rotation": 0}
+    return {"type": kind, "value": value, "to_name": "image", **sizes, **fields}
+
+
+def label_studio_json(root, items, joints=MOUSE):
+    """Each subject's points are nested in its rectangle. The images keep their original names."""
+    copy(items, root)
+    tasks = []
+    for number, item in enumerate(items, 1):
+        result = []
+        for n, each in enumerate(item.triplets):
+            result.append(region("rectanglelabels", "mouse", item.box(each), item.size, id=f"r{n}"))
+            result += [
+                region("keypointlabels", joint, xy, item.size, id=f"{joint}{n}", parentID=f"r{n}")
+                for joint, xy in zip(joints, each[:, :2], strict=True)
+            ]
+        image = f"/data/upload/7/{number:08x}-{item.path.name.replace(' ', '_')}"
+        tasks.append({"id": number, "data": {"img": image}, "annotations": [{"result": result}]})
+    write_json(root / "project-7.json", tasks)
+    return root
+
+
+def labelme_shape(label, *points, group=None, **flags):
+    kind = "point" if len(points) == 1 else "rectangle"
+    points = np.array(points, float).tolist()
+    return {"label": label, "points": points, "group_id": group, "shape_type": kind, "flags": flags}
+
+
+def labelme_file(image, shapes, **fields):
+    height, width = upright_size(image)
+    contents = {"shapes": shapes, "imagePath": image.name, "imageData": None}
+    contents |= {"imageHeight": height, "imageWidth": width, **fields}
+    return write_json(image.with_suffix(".json"), contents)
+
+
+def labelme(root, items, joints=MOUSE):
+    for name, own in by_split(items, ("train", "val", "test")):
+        copy(own, root / name)
+        for item in own:
+            shapes = []
+            for n, each in enumerate(item.triplets):
+                corner, sides = np.reshape(item.box(each), (2, 2))
+                shapes.append(labelme_shape("mouse", corner + sides, corner, group=n))
+                shapes += [
+                    labelme_shape(joint, (x, y), group=n, occluded=bool(flag == 1))
+                    for joint, (x, y, flag) in zip(joints, each, strict=True)
+                ]
+            labelme_file(root / name / item.path.name, shapes)
+    return root
+
+
+def xml(parent, tag, /, **children):
+    """A new element, with a child that holds each text."""
+    element = SubElement(parent, tag)
+    for name, text in children.items():
+        SubElement(element, name).text = str(text)
+    return element
+
+
+def cvat_project(tasks, joints=MOUSE, links=()):
+    """The start of a CVAT project's XML. Its drawing numbers the joints 10, 20 and so on."""
+    document = Element("annotations")
+    project = xml(xml(document, "meta"), "project", name="mice")
+    listed, labels = xml(project, "tasks"), xml(project, "labels")
+    for number, task in enumerate(tasks, 1):
+        element = xml(listed, "task", id=number, **{"mode": "annotation", **task})
+        xml(element, "original_size", width=80, height=64)
+    nodes = {joint: 10 * number for number, joint in enumerate(joints, 1)}
+    svg = [f'<line data-node-from="{nodes[a]}" data-node-to="{nodes[b]}"></line>' for a, b in links]
+    svg += [f'<circle data-node-id="{n}" data-label-name="{j}"></circle>' for j, n in nodes.items()]
+    xml(labels, "label", name="mouse", type="skeleton", svg="".join(svg))
+    for joint in joints:
+        xml(labels, "label", name=joint, type="points", parent="mouse")
+    return document
+
+
+def cvat_skeleton(parent, triplets, joints=MOUSE, **attributes):
+    skeleton = SubElement(parent, "skeleton", attributes)
+    for joint, (x, y, flag) in zip(joints, triplets, strict=True):
+        states = {"outside": str(int(flag == 0)), "occluded": str(int(flag == 1))}
+        SubElement(skeleton, "points", states, label=joint, points=f"{x:.2f},{y:.2f}")
+
+
+def write_xml(path, document):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    ElementTree(document).write(path, encoding="utf-8", xml_declaration=True)
+    return path
+
+
+def cvat_xml(root, items, joints=MOUSE, links=()):
+    """A project in the format "CVAT for images"."""
+    subsets = dict(by_split(items, ("Train", "Validation", "Test")))
+    document = cvat_project([{"subset": name} for name in subsets], joints, links)
+    for task, (name, own) in enumerate(subsets.items(), 1):
+        copy(own, root / "images" / name)
+        for number, item in enumerate(own):
+            about = {"id": number, "name": item.path.name, "subset": name, "task_id": task}
+            about |= dict(zip(("height", "width"), item.size, strict=True))
+            image = SubElement(document, "image", {key: str(v) for key, v in about.items()})
+            for each in item.triplets:
+                cvat_skeleton(image, each, joints, label="mouse")
+    write_xml(root / "annotations.xml", document)
     return root

@@ -19,15 +19,15 @@ SPLITS = dict.fromkeys(["S1", "S5", "S6", "S7", "S8"], "train") | {"S9": "test",
 KEPT_JOINTS = [0, 1, 2, 3, 6, 7, 8, 12, 13, 14, 15, 17, 18, 19, 25, 26, 27]  # of 32
 FRAME_STEP = 5  # 50 → 10 frames a second
 CORRUPT = {"S11/Directions.54138969"}
-MISALIGNED = {"S9/Greeting", "S9/SittingDown 1", "S9/Waiting 1"}  # labels lie beside the person
-VIDEO_NAMES = {"Photo": "TakingPhoto", "WalkDog": "WalkingDog"}  # either may name either file
+MISALIGNED = {"S9/Greeting", "S9/SittingDown 1", "S9/Waiting 1"}  # their labels miss the person
+VIDEO_NAMES = {"Photo": "TakingPhoto", "WalkDog": "WalkingDog"}  # files use both spellings
 
 
 def read(root: Path, labels: LabelSettings) -> Annotations | None:
-    if not visible_files(root, LABEL_FILES):
+    if not (label_files := visible_files(root, LABEL_FILES)):
         return None
     paths, broken = [], []
-    for path in visible_files(root, LABEL_FILES):
+    for path in label_files:
         name = f"{path.parents[2].name}/{path.stem}"
         if name in CORRUPT or name.rpartition(".")[0] in MISALIGNED:
             broken.append(name)
@@ -60,7 +60,7 @@ def read(root: Path, labels: LabelSettings) -> Annotations | None:
 
 
 def action_of(image_id: str) -> str:
-    """`S9/WalkingDog 1.54138969/5` shows WalkDog."""
+    """The action in an image id: WalkDog for `S9/WalkingDog 1.54138969/5`."""
     action = re.split("[ .]", image_id.split("/")[1])[0]
     return next((short for short, long in VIDEO_NAMES.items() if action == long), action)
 

@@ -29,14 +29,14 @@ def read(root: Path, labels: LabelSettings) -> Annotations | None:
     keypoints, flags = joints[..., :2] - 1, joints[..., 2]
     numbers = range(1, len(joints) + 1)
 
-    if extended:  # 1 is visible, and the other joints hold junk
+    if extended:  # A flag of 1 means visible. The other joints hold meaningless positions.
         files = [f"images/im{number:05d}.jpg" for number in numbers]
         splits = ["train"] * len(joints)
         visible = (flags == 1) & (keypoints > -1).all(axis=-1)
         people = Instances.of(
             range(len(joints)), keypoints, 2 * visible, enclosing_boxes(keypoints, visible)
         )
-    else:  # 0 is visible, hidden joints are placed too, and each picture frames its person
+    else:  # A flag of 0 means visible, and hidden joints are placed too. The box is the picture.
         files = [f"images/im{number:04d}.jpg" for number in numbers]
         splits = ["train" if number <= TRAINING_IMAGES else "test" for number in numbers]
         people = Instances.of(range(len(joints)), keypoints, np.where(flags == 0, 2, 1))

@@ -9,8 +9,8 @@ from wasp_pose.core.errors import UserError
 
 
 def read_mat(path: Path, *variables: str, simplify: bool = False) -> list[Any]:
-    """The named variables; with `simplify`, structs become dicts and single values plain."""
-    from scipy.io import loadmat  # slow to import, and most formats need none
+    """The named variables. `simplify` turns structs into dicts, and 1×1 arrays into numbers."""
+    from scipy.io import loadmat  # slow to import, and most formats do not need it
 
     try:
         contents = loadmat(path, variable_names=variables, simplify_cells=simplify)
@@ -23,6 +23,6 @@ def read_mat(path: Path, *variables: str, simplify: bool = False) -> list[Any]:
 
 
 def as_list(value: Any) -> list[Any]:
-    """A simplified struct array, which is a dict if it has one element and an array if none."""
+    """The elements of a simplified struct array. SciPy gives a dict if there is only one."""
     items = [value] if isinstance(value, dict) else np.ravel(value)
     return [vars(item) if hasattr(item, "_fieldnames") else item for item in items]

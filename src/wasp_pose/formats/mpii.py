@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import h5py
 import numpy as np
 
 from wasp_pose.core.errors import UserError
@@ -16,8 +15,8 @@ from wasp_pose.media.images import visible_files
 
 OFFICIAL_FILE = "mpii_human_pose_v1_u12_1.mat"
 JSON_SPLITS = {"train": "train", "valid": "val", "test": "test"}
-NEVER_SHIPPED = ("040348287.jpg", "013401523.jpg", "002878268.jpg")  # labelled, but in no archive
-HEAD_PER_DIAGONAL = 0.6
+MISSING_IMAGES = ("040348287.jpg", "013401523.jpg", "002878268.jpg")  # labelled, but not published
+HEAD_PER_DIAGONAL = 0.6  # PCKh's head size, as a share of the head box's diagonal
 HEAD_PER_SCALE = 25  # MPII derives `scale` from the head box, so it gives the head size back
 STANDARD_VALIDATION_PEOPLE = 2958
 
@@ -32,9 +31,9 @@ class Person(NamedTuple):
 
 
 def read(root: Path, labels: LabelSettings) -> Annotations | None:
-    if not (_beside(root, OFFICIAL_FILE) or _json_files(root)):
+    official = _find(root, OFFICIAL_FILE)
+    if not (official or _json_files(root)):
         return None
-    official = _beside(root, OFFICIAL_FILE)
     splits, people, notes = _read_official(root, official) if official else _read_json(root)
     rows = {name: row for row, name in enumerate(splits)}
     ids = [int(stem) if (stem := Path(name).stem).isdecimal() else name for name in splits]
@@ -62,8 +61,8 @@ def read(root: Path, labels: LabelSettings) -> Annotations | None:
     return data.with_instances(table)
 
 
-def _beside(root: Path, name: str) -> Path | None:
-    """A file in `root`, or in a folder such as the publisher's archive makes."""
+def _find(root: Path, name: str) -> Path | None:
+    """The file with this name in `root`, or in a folder that the publisher's archives make."""
     folders = [root, root / "annot", root / "annotations", *visible_files(root, "mpii_human_pose*")]
     return next((folder / name for folder in folders if (folder / name).is_file()), None)
 
@@ -80,7 +79,7 @@ def _read_json(root: Path) -> tuple[dict[str, str], list[Person], list[str]]:
         records = read_json(path)
         try:
             heads = [HEAD_PER_SCALE * record["scale"] for record in records]
-            if split == "val" and (truth := _beside(root, "gt_valid.mat")):
+            if split == "val" and (truth := _find(root, "gt_valid.mat")):
                 (corners,) = read_mat(truth, "headboxes_src")
                 heads = list(HEAD_PER_DIAGONAL * np.linalg.norm(corners[1] - corners[0], axis=0))
             for record, head in zip(records, heads, strict=True):
@@ -104,7 +103,7 @@ def _read_official(root: Path, path: Path) -> tuple[dict[str, str], list[Person]
     validation = _validation_people(root)
     splits: dict[str, str] = {}
     people, skipped = [], []
-    absent = {name for name in NEVER_SHIPPED if not (root / "images" / name).exists()}
+    absent = {name for name in MISSING_IMAGES if not (root / "images" / name).exists()}
     entries = zip(as_list(release["annolist"]), np.ravel(release["img_train"]), strict=True)
     for entry, is_training in entries:
         name = str(as_list(entry["image"])[0]["name"])
@@ -120,7 +119,7 @@ def _read_official(root: Path, path: Path) -> tuple[dict[str, str], list[Person]
 
 
 def _person(image: str, number: int, rectangle: Any) -> Person | None:
-    """Any field of an `annorect` may be absent or empty."""
+    """None if the person has no position. Any field of an `annorect` may be absent or empty."""
     if not isinstance(rectangle, dict):
         return None
     positions = as_list(rectangle.get("objpos", []))
@@ -142,12 +141,14 @@ def _person(image: str, number: int, rectangle: Any) -> Person | None:
 
 
 def _validation_people(root: Path) -> dict[str, set[int]]:
-    """The validation images, each with the numbers of its people; none means all of them."""
+    """The validation images, each with the numbers of its people. An empty set means all."""
     people: dict[str, set[int]] = {}
-    if path := _beside(root, "valid.h5"):
+    if path := _find(root, "valid.h5"):
+        import h5py  # here, so that other formats do not need it
+
         with h5py.File(path) as file:
             for name, number in zip(file["imgname"][:], file["person"][:], strict=True):
                 people.setdefault(name.decode(), set()).add(int(number) + 1)
-    elif path := _beside(root, "valid_images.txt"):
+    elif path := _find(root, "valid_images.txt"):
         people = {name: set() for name in path.read_text(encoding="utf-8-sig").split()}
     return people

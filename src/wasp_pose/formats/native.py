@@ -1,4 +1,4 @@
-"""wasp-pose's own layout, which synthetic and prepared data sets have."""
+"""wasp-pose's own format, in which it stores synthetic and prepared data sets."""
 
 from pathlib import Path
 

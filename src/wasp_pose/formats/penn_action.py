@@ -15,18 +15,18 @@ IDS_PER_CLIP = 1_000_000  # a frame's id is its clip's number followed by its ow
 
 
 def read(root: Path, labels: LabelSettings) -> Annotations | None:
-    if not visible_files(root, "labels/[0-9]*.mat"):
+    if not (files := visible_files(root, "labels/[0-9]*.mat")):
         return None
     images, people, short = [], [], []
     offset = 0
-    for path in visible_files(root, "labels/[0-9]*.mat"):
+    for path in files:
         x, y, visible, corners, train = read_mat(path, "x", "y", "visibility", "bbox", "train")
         if not (x.shape == y.shape == visible.shape == (len(x), len(PENN_ACTION))):
             raise UserError(f"{path} does not hold 13 joints for each frame. Download it again.")
         clip, numbers = int(path.stem), range(1, len(x) + 1)
         if len(corners) < len(x):
             short.append(path.name)
-        # Floats first: some files store coordinates as uint8, which would wrap.
+        # Convert to floats first: some files store uint8, in which 0 - 1 would be 255.
         corners = corners.astype(float)[np.minimum(np.arange(len(x)), len(corners) - 1)] - 1
         sides = corners[:, 2:] - corners[:, :2]
         images.append(

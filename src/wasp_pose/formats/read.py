@@ -1,4 +1,4 @@
-"""Recognising a data set from its files."""
+"""Recognising the format of a data set from its files, and reading it."""
 
 from pathlib import Path
 from typing import Protocol
@@ -24,7 +24,7 @@ from wasp_pose.formats import (
     sleap,
     yolo,
 )
-from wasp_pose.media.images import visible_files
+from wasp_pose.formats.layout import wrapped_folder
 
 
 class Format(Protocol):
@@ -34,9 +34,19 @@ class Format(Protocol):
         """The labels in a folder or a file, or None if they are not in this format."""
 
 
-# Each is tried in turn. The first have a skeleton of their own, and the others the user's.
+# The formats are tried in this order. A published data set has a fixed skeleton, and the user may
+# change an export's with a skeleton file.
 PUBLISHED: tuple[Format, ...] = (native, lsp, mpii, penn_action, human36m)
 EXPORTED: tuple[Format, ...] = (deeplabcut, sleap, coco, yolo, label_studio, cvat, labelme, results)
+KNOWN_FORMATS = """\
+- COCO keypoints (.json) and YOLO pose (a .yaml with kpt_shape), from any labelling tool
+- Label Studio's JSON export, and its YOLO export (notes.json)
+- CVAT's XML, with skeletons or points
+- LabelMe (a .json for each image)
+- DeepLabCut and Lightning Pose projects (.csv or .h5), and SLEAP (.slp)
+- the results of `wasp-pose predict`, and prepared folders
+- LSP and LSPET (joints.mat), MPII (the official .mat, or annot/*.json), Penn Action (labels/*.mat)
+  and Human3.6M (S1/MyPoseFeatures)"""
 
 
 def read_dataset(source: str | Path, labels: LabelSettings | None = None) -> Annotations:
@@ -47,10 +57,7 @@ def read_dataset(source: str | Path, labels: LabelSettings | None = None) -> Ann
         data = _read(unpack(archives, extras=path if path.is_dir() else None), labels)
     if data is None:
         raise UserError(
-            f"{path} is not a data set that wasp-pose knows. From a labelling tool, export COCO "
-            "keypoints (.json) or YOLO pose (a .yaml with kpt_shape). It also reads LSP and LSPET "
-            "(joints.mat), MPII (the official .mat, annot/*.json), Penn Action (labels/*.mat), "
-            "Human3.6M (S1/MyPoseFeatures) and prepared folders."
+            f"{path} is not a data set that wasp-pose knows. It reads:\n{KNOWN_FORMATS}"
         )
     if not data.instances.labelled.any() and not data.unlabelled:
         causes = "".join(f" {note}" for note in data.notes)
@@ -66,11 +73,14 @@ def _read(path: Path, labels: LabelSettings) -> Annotations | None:
             return data
     for reader in EXPORTED:
         if (data := reader.read(path, labels)) is not None:
-            beside = data.root / SKELETON_FILE
-            file = (
-                Path(labels.skeleton) if labels.skeleton else beside if beside.is_file() else None
-            )
-            return with_overrides(data, file)
-    # Archives often wrap everything in one folder.
-    folders = [inner for inner in visible_files(path, "*") if inner.is_dir()]
-    return _read(folders[0], labels) if len(folders) == 1 and not folders[0].is_symlink() else None
+            return with_overrides(data, _skeleton_file(data.root, labels))
+    inner = wrapped_folder(path)
+    return None if inner is None else _read(inner, labels)
+
+
+def _skeleton_file(root: Path, labels: LabelSettings) -> Path | None:
+    """The one that the user named, or else the one in the export's folder."""
+    if labels.skeleton:
+        return Path(labels.skeleton)
+    folders = filter(None, (root, wrapped_folder(root)))
+    return next(filter(Path.is_file, (folder / SKELETON_FILE for folder in folders)), None)
