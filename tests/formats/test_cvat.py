@@ -69,6 +69,13 @@ def test_bad_files_are_named(read, body, message):
         read(body)
 
 
+def test_images_that_are_only_named_like_frames_are_not_matched_by_number(tmp_path, read):
+    for number in (1, 2):
+        write_picture(tmp_path / f"images/frame_{number:06d}.jpg")
+    with pytest.raises(UserError, match="CVAT for images"):
+        read('<track id="0" label="c"><points frame="1" points="1,2;3,4"/></track>')
+
+
 def video_project(root):
     """Two videos of 6 frames with two tracks each. CVAT numbers the second's frames from 6."""
     tasks = [

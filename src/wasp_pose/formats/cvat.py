@@ -153,7 +153,7 @@ class Export:
                 number = int(element.attrib["frame"])
                 if not _is_keyframe(element):
                     self.interpolated.append(f"{place}, frame {number}")
-                blank = Frame(task, f"frame_{number:06d}", number, task.size)
+                blank = Frame(task, _frame_name(number), number, task.size)
                 key = place, track.attrib["id"]
                 shape = Shape(element, track.attrib["label"], track.get("group_id"), key)
                 frames.setdefault((task, number), blank).shapes.append(shape)
@@ -173,7 +173,9 @@ class Export:
                 for folder in reversed(folders)
                 for path in visible_files(self.root / folder, "frame_*")
             }
-            if pictures.keys() & names:
+            # A task of images keeps the user's names, whose numbers may not be CVAT's.
+            is_sequence = pictures.keys() == {*map(_frame_name, range(len(pictures)))}
+            if pictures.keys() & names and (task.is_video or is_sequence):
                 files = [
                     pictures.get(name, f"{folders[2].as_posix()}/{name}.png") for name in names
                 ]
@@ -304,6 +306,10 @@ def _image_frames(document: Element, tasks: dict[str, Task]) -> Iterator[Frame]:
         task = tasks.get(image.get("task_id", "")) or tasks[""]
         task = task._replace(subset=image.get("subset", task.subset))
         yield Frame(task, image.attrib["name"], int(image.get("id", 0)), size, shapes)
+
+
+def _frame_name(number: int) -> str:
+    return f"frame_{number:06d}"
 
 
 def _is_present(element: Element) -> bool:

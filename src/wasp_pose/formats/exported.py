@@ -74,7 +74,7 @@ def repair_labels(
         ("with placed joints of visibility 0, which are masked", placed_unlabelled.any(axis=1)),
         ("with no box, or a flat or stale one, which is derived from the joints", no_box),
         ("with no area, or a stale one, which is derived from the box", no_area),
-        ("marked as crowds that have joints, and count as people", found.crowds & (counts > 0)),
+        ("marked as crowds that have joints, and count as subjects", found.crowds & (counts > 0)),
         ("with no labelled joint, which are skipped", ~found.crowds & (counts == 0)),
     ):  # fmt: skip
         notes += count_note(f"Annotations {what}", found.names[mask])
@@ -148,7 +148,7 @@ def expecting(format_name: str, file: Path) -> Iterator[None]:
     """Report a missing key or a value of the wrong type as a mistake in `file`."""
     try:
         yield
-    except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise UserError(f"{file} is not in {format_name} ({cause}). Export it again.") from None
 
