@@ -120,8 +120,8 @@ def test_tracks_on_the_videos_themselves(tmp_path):
         write_video(tmp_path / f"{name}.mp4", frames)
     data = read_dataset(file)
     assert data.images.files.tolist() == ["a.mp4"] * 3 + ["b.mp4"] * 3
-    levels = [picture.mean() for picture, _ in pictures(one_file(data, np.arange(5, 10)))]
-    assert levels == pytest.approx([40, 40, 80, 80, 120], abs=4)
+    levels = [picture.mean() for picture in pictures(one_file(data, np.arange(5, 10)))]
+    assert levels == pytest.approx([40, 80, 120], abs=4)
 
 
 def test_a_jobs_video_exported_for_images_has_only_its_labelled_frames(tmp_path, read):

@@ -86,7 +86,8 @@ def test_a_wrapped_export_keeps_its_skeleton_file(tmp_path, mice, tool):
 
 
 def test_exports_are_read_without_the_libraries_of_other_formats(tmp_path, mice):
-    roots = [tool(tmp_path / tool.__name__, mice) for tool in TOOLS]
+    # In a folder named `test`, no split is carved. Carving compares pictures, with SciPy.
+    roots = [tool(tmp_path / tool.__name__ / "test", mice) for tool in TOOLS]
     code = "import sys; from wasp_pose.formats.read import read_dataset as read; "
     code += "[read(root) for root in sys.argv[1:]]; print(*sys.modules)"
     imported = set(run(sys.executable, "-c", code, *roots).stdout.split())

@@ -131,7 +131,7 @@ def coco_export(folder, rectangles=1, annotators=1, joints=("nose", "tail")):
 def test_the_coco_export_lies_on_the_upright_picture(tmp_path):
     data = read_dataset(coco_export(tmp_path, annotators=2))
     assert (data.subject, data.instances.keypoints.tolist()) == ("cat", [[[10, 70], [30, 10]]])
-    picture, _ = next(pictures(one_file(data, np.array([0]))))
+    picture = next(pictures(one_file(data, np.array([0]))))
     assert picture[70, 10].min() > 200
     assert any("model_index" in note for note in data.notes)
 
