@@ -2,12 +2,20 @@ import inspect
 import re
 import runpy
 import shlex
+import sys
+from types import ModuleType
 
 import pytest
+import torch
 import typer
 
 import wasp_pose
-from support import REPOSITORY, code_blocks
+from support import REPOSITORY, code_blocks, tiny_settings
+from wasp_pose.core.settings import architectures
+from wasp_pose.tasks.build import load_network
+from wasp_pose.training.finish import write_model
+from wasp_pose.training.job import plan_job
+from wasp_pose.training.loop import Trainer
 from wasp_pose.cli import app
 from wasp_pose.core.settings.reading import read_yaml
 from wasp_pose.core.settings.recipe import read_recipe
@@ -63,3 +71,21 @@ def test_every_command_in_the_docs_parses():
             commands[name].make_context(name, arguments)
             parsed.add(name)
     assert parsed == set(commands) - {"stage", "models"}
+
+
+def test_the_examples_of_a_new_trunk_and_task_train_and_predict(prepared, monkeypatch, tmp_path):
+    *modules, entry = (code for _, code in code_blocks("docs/developing.md", "python"))
+    for name, code in zip(("networks.trunks.mobilenet", "tasks.robust"), modules, strict=True):
+        monkeypatch.setitem(sys.modules, f"wasp_pose.{name}", module := ModuleType(name))
+        exec(code, vars(module))
+    monkeypatch.setitem(architectures.ARCHITECTURES, "unipose-robust-mobilenet", None)
+    exec(entry, dict(vars(architectures)))
+
+    settings = tiny_settings(model__name="unipose-robust-mobilenet", train__freeze="layer1")
+    job = plan_job(settings, [prepared()])
+    write_model(tmp_path, job, Trainer(job, [prepared()]).run(), prepared(), {})
+    crops = torch.randint(0, 256, (2, 32, 32, 3), dtype=torch.uint8)
+    with torch.no_grad():
+        expected = load_network(tmp_path).eval()(crops).heatmaps
+    found = wasp_pose.load(tmp_path, "fp32").estimator.engine(crops.numpy(), 1, None).heatmaps
+    torch.testing.assert_close(torch.from_numpy(found), expected, atol=1e-4, rtol=1e-3)

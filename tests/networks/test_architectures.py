@@ -7,6 +7,8 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
+from support import REPOSITORY
+from wasp_pose.networks import packing
 from wasp_pose.core.settings.architectures import ARCHITECTURES
 from wasp_pose.core.settings.run import ModelSettings
 from wasp_pose.core.skeleton import HUMAN36M
@@ -206,3 +208,14 @@ def test_folding_keeps_the_activation_inside_timms_batch_norm():
         fold(trunk)
         torch.testing.assert_close(trunk(images), expected, atol=2e-3, rtol=1e-3)
     assert not any(isinstance(each, nn.BatchNorm2d) for each in trunk.modules())
+
+
+def test_an_untested_pytorch_gets_no_private_operator(monkeypatch):
+    bound = packing.FIRST_UNTESTED_TORCH
+    assert f'"torch>=2.11,<{bound}"' in (REPOSITORY / "pyproject.toml").read_text()
+    network, crops = network_for(name="unipose-resnet18"), np.zeros((1, 64, 64, 3), np.uint8)
+    packed = TorchEngine(network, torch.device("cpu"), "fp32")(crops, 1, None).heatmaps
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)(f"{bound}.0+cpu"))
+    monkeypatch.setattr(packing, "ONEDNN", None)
+    plain = TorchEngine(network, torch.device("cpu"), "fp32")(crops, 1, None).heatmaps
+    np.testing.assert_allclose(plain, packed, atol=1e-5)

@@ -24,10 +24,12 @@ TINY = [
 
 
 def real_data(name):
-    folder = Path(os.environ.get("WASP_POSE_TEST_DATA", "/nonexistent"), name).resolve()
-    if not folder.is_dir():
-        pytest.skip(f"WASP_POSE_TEST_DATA has no {name}")
-    return folder
+    """Tests skip where there is no real data at all. In CI, a part of it is a failure."""
+    root = Path(os.environ.get("WASP_POSE_TEST_DATA", "/nonexistent")).resolve()
+    if not (root / name).is_dir():
+        must_have = os.environ.get("CI") and root.is_dir()
+        (pytest.fail if must_have else pytest.skip)(f"WASP_POSE_TEST_DATA has no {name}")
+    return root / name
 
 
 def hub_model(name):

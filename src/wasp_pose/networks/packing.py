@@ -1,6 +1,7 @@
 """A folded network as flat graphs of oneDNN's fused convolutions, which is fastest on a CPU.
 
-Weights are put in oneDNN's layout once, and not at every call. The operators are `torch.compile`'s.
+Weights are put in oneDNN's layout once, and not at every call. The operators are private ones of
+`torch.compile`, so any other release of PyTorch than the tested ones runs the plain network.
 """
 
 import operator
@@ -20,11 +21,13 @@ from wasp_pose.networks.layers import Depthwise
 from wasp_pose.networks.network import PoseNetwork
 
 ONEDNN = torch.ops.mkldnn
+FIRST_UNTESTED_TORCH = "2.15"  # pyproject.toml has the same bound
 
 
 def can_pack(dtype: torch.dtype) -> bool:
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    if not (is_x86 and torch.backends.mkldnn.is_available()):
+    is_tested = torch.__version__ < f"{FIRST_UNTESTED_TORCH}.dev0"
+    if not (is_x86 and is_tested and torch.backends.mkldnn.is_available()):
         return False
     return dtype == torch.float32 or (
         dtype == torch.bfloat16 and ONEDNN._is_mkldnn_bf16_supported()
@@ -89,7 +92,7 @@ def _sole_user(node: fx.Node) -> Any:
 
 
 def _packed(conv: Any, relu: bool, owner: nn.Module) -> Callable[..., Tensor]:
-    """A function, because calling hundreds of modules takes a tenth of one person's time."""
+    """A function, because calling hundreds of modules takes a tenth of the time for one crop."""
     geometry, dtype = [conv.padding, conv.stride, conv.dilation, conv.groups], conv.weight.dtype
     reorder, alone = ONEDNN._reorder_convolution_weight, ONEDNN._convolution_pointwise.default
     summed = ONEDNN._convolution_pointwise_.binary
