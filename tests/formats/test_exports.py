@@ -86,10 +86,14 @@ def test_a_wrapped_export_keeps_its_skeleton_file(tmp_path, mice, tool):
 
 
 def test_exports_are_read_without_the_libraries_of_other_formats(tmp_path, mice):
-    # In a folder named `test`, no split is carved. Carving compares pictures, with SciPy.
-    roots = [tool(tmp_path / tool.__name__ / "test", mice) for tool in TOOLS]
-    code = "import sys; from wasp_pose.formats.read import read_dataset as read; "
-    code += "[read(root) for root in sys.argv[1:]]; print(*sys.modules)"
+    code = """
+import pathlib, sys
+from wasp_pose.formats.read import EXPORTED, PUBLISHED, LabelSettings
+for root in map(pathlib.Path, sys.argv[1:]):
+    assert any(reader.read(root, LabelSettings()) for reader in PUBLISHED + EXPORTED)
+print(*sys.modules)
+"""
+    roots = [tool(tmp_path / tool.__name__, mice) for tool in TOOLS]
     imported = set(run(sys.executable, "-c", code, *roots).stdout.split())
     assert not imported & {"fsspec", "h5py", "scipy", "pandas", "sleap_io", "av", "torch"}
 
