@@ -11,7 +11,6 @@ from PIL import Image
 import wasp_pose
 from support import run, wasp, write_json
 from wasp_pose.formats.read import read_dataset
-from wasp_pose.formats.writers import json_writer
 from wasp_pose.media.images import image_ids
 from wasp_pose.prediction.inputs import find_inputs
 
@@ -141,20 +140,6 @@ def test_many_images_give_what_each_gives_alone(learnt, photo):
     boxes = [[[0, 0, 90, 90]] * (n % 3) for n in range(70)]
     for poses, *given in zip(model.predict_many(paths, boxes), paths, boxes, strict=True):
         np.testing.assert_allclose(poses.keypoints, model.predict(*given).keypoints, atol=0.01)
-
-
-def test_an_interruption_keeps_the_old_file_and_the_results_so_far(tmp_path):
-    def interrupted():
-        with json_writer(write_json(tmp_path / "p.json", ["old"])) as write:
-            write({"image_id": 1})
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        interrupted()
-    assert [json.loads(p.read_text()) for p in sorted(tmp_path.iterdir())] == [
-        ["old"],
-        [{"image_id": 1}],
-    ]
 
 
 @pytest.mark.parametrize(

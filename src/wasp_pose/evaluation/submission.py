@@ -1,30 +1,70 @@
-"""Predictions in the files that the benchmarks' own servers and scripts take."""
+"""Saving a split's predictions: in any format of results, or as MPII's own script takes them."""
 
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import replacing
 from wasp_pose.core.poses import rows_by_value
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.evaluation.result import Predictions
-from wasp_pose.formats.writers import json_writer, require_results_file
+from wasp_pose.formats.pose_table import model_labels_caveat
+from wasp_pose.formats.predicted import Header, Source
+from wasp_pose.formats.writers import format_of, open_results, require_ours, require_results_file
 
 
-def require_writable(path: Path, data: Annotations, boxes: Path | None) -> None:
-    is_mpii = data.format == "mpii" and boxes is None
-    if not (is_mpii and path.suffix == ".mat"):
-        require_results_file(path, boxes=boxes)
+def require_writable(
+    path: Path,
+    data: Annotations,
+    boxes: Path | None,
+    format: str | None = None,
+    split: str | None = None,
+) -> None:
+    """Refuse, before the work, what `write_predictions` could not or must not write."""
+    if path.suffix.lower() == ".mat" and data.format == "mpii" and not (boxes or format):
+        require_ours(path, _is_our_mat)
+        return
+    require_results_file(path, format, boxes)
+    if model_labels_caveat(path) in data.caveats and path.resolve().parent == data.root.resolve():
+        raise UserError(f"--out would overwrite the labels in {path}. Name another file.")
+    format_of(path, format).require(list(_sources(data, data.choose_split(split)).values()))
 
 
-def write_predictions(path: Path, data: Annotations, split: str, predictions: Predictions) -> None:
-    if path.suffix == ".mat":
+def write_predictions(
+    path: Path, data: Annotations, split: str, predictions: Predictions, format: str | None = None
+) -> None:
+    if path.suffix.lower() == ".mat":
         _write_mpii(path, data, split, predictions)
         return
-    with json_writer(path) as write:
-        for row, image in enumerate(predictions.images):
-            (record,) = predictions.poses[row].as_coco()
-            write({"image_id": data.images.ids[image], **record, "category_id": data.category_id})
+    sources, by_image = _sources(data, split), rows_by_value(predictions.images)
+    with_3d = predictions.poses.joints_3d is not None
+    category_id = 1 if data.category_id is None else data.category_id
+    header = Header(data.skeleton, list(sources.values()), with_3d, category_id)
+    with open_results(path, format, header) as write:
+        for image in data.image_rows(split).tolist():
+            source = sources[data.images.files[image]]._replace(image_id=data.images.ids[image])
+            poses = predictions.poses[by_image.get(image, np.zeros(0, int))]
+            frame = int(data.images.frames[image]) if source.is_video else None
+            write(source, replace(poses, frame=frame))
+
+
+def _sources(data: Annotations, split: str) -> dict[str, Source]:
+    images = data.images[data.image_rows(split)]
+    return {
+        file: Source(data.root / file, file, image_id, bool(frame >= 0))
+        for file, image_id, frame in zip(images.files, images.ids, images.frames, strict=True)
+    }
+
+
+def _is_our_mat(path: Path) -> bool:
+    from scipy.io import matlab
+
+    with suppress(OSError, ValueError, IndexError, NotImplementedError, matlab.MatReadError):
+        return [name for name, _, _ in matlab.whosmat(path)] == ["pred", "preds"]
+    return False
 
 
 def _write_mpii(path: Path, data: Annotations, split: str, predictions: Predictions) -> None:

@@ -61,7 +61,10 @@ def locate(records: list[Record], ids: Sequence[Any], files: Sequence[str]) -> n
         # Either path may have more folders in front than the other.
         name = str(record["file_name"]).replace("\\", "/")
         found = by_ending.get(name) or [by_path[end] for end in _endings(name) if end in by_path]
-        return found[0] if len(found) == 1 else with_id if with_id in found else -1
+        if len(found) == 1:
+            return found[0]
+        # An id may just be the number in the name, so it only decides between copies of one path.
+        return with_id if with_id in found and len({files[at] for at in found}) == 1 else -1
 
     return np.array([position_of(record) for record in records], int)
 
@@ -69,6 +72,19 @@ def locate(records: list[Record], ids: Sequence[Any], files: Sequence[str]) -> n
 def _endings(path: str) -> list[str]:
     parts = path.split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def of_category(path: Path, records: list[Record], category_id: Any) -> list[Record]:
+    """A file with one category is taken whole, since a model does not know the labels' ids."""
+    kinds = {str(record.get("category_id")) for record in records}
+    if category_id is None or len(kinds) <= 1:
+        return records
+    if str(category_id) not in kinds:
+        raise UserError(
+            f"{path} has the category ids {', '.join(sorted(kinds))}, and not {category_id}. "
+            "Keep one category, or use the labels' ids."
+        )
+    return [record for record in records if str(record.get("category_id")) == str(category_id)]
 
 
 def read_boxes(path: Path, category_id: Any = None) -> tuple[list[Record], np.ndarray]:

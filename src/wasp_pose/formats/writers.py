@@ -1,29 +1,23 @@
-"""Results on their way out, as they come: JSON, CSV and MP4."""
+"""Choosing the format of a results file, and writing it without the loss of any other file."""
 
-import csv
-import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from fractions import Fraction
-from itertools import chain, repeat
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, TextIO
-
-import numpy as np
 
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
-from wasp_pose.core.files import replacing, require_lasting
-from wasp_pose.core.poses import Poses
-from wasp_pose.formats.coco_results import Record
-from wasp_pose.formats.predicted import Source, Write
+from wasp_pose.core.files import require_lasting
+from wasp_pose.formats import deeplabcut, results, sleap
+from wasp_pose.formats.pose_table import PoseTable
+from wasp_pose.formats.predicted import Header, ResultsFormat, Source, Write
 from wasp_pose.runtime.card import ModelCard
 
-TICK = Fraction(1, 90_000)  # seconds
+__all__ = ["Source", "Write", "read_results", "require_results_file", "results_writer"]
 
-
-__all__ = ["Source", "Write", "require_results_file", "results_writer"]
+# Without --format, a file gets the first format that has its suffix.
+FORMATS = (results.JSON, results.CSV, deeplabcut.CSV, deeplabcut.H5, sleap.SLP)
+PARTIAL = ".partial"
 
 
 def require_results_file(
@@ -31,110 +25,94 @@ def require_results_file(
 ) -> None:
     """Refuse, before the work, an `out` that cannot be written or that must not be replaced."""
     if out is None:
+        if format not in (None, results.JSON.name):
+            raise UserError(f"--format {format} needs a file to write. Name one with --out.")
         return
-    require_lasting(out)
-    if out.suffix.lower() not in (".json", ".csv") or out.is_dir():
-        raise UserError(f"--out takes a file that ends in .json or .csv, not {out}.")
-    if boxes is not None and out.resolve() == boxes.resolve():
-        raise UserError(f"--out would overwrite the boxes in {boxes}. Name another file.")
+    format_of(out, format)
+    if out.name.startswith(deeplabcut.LABELS_PREFIX):
+        raise UserError(f"{out} is the name of a DeepLabCut label file. Give --out another name.")
+
+    def is_ours(path: Path) -> bool:
+        return any(each.is_ours(path) for each in FORMATS if each.suffix == out.suffix.lower())
+
+    for path in (out, _partial(out)):
+        if boxes is not None and path.resolve() == boxes.resolve():
+            raise UserError(f"--out would overwrite the boxes in {boxes}. Name another file.")
+        require_ours(path, is_ours)
 
 
-@contextmanager
+def require_ours(path: Path, is_ours: Callable[[Path], bool]) -> None:
+    """Refuse to replace anything but an empty file or our own earlier results."""
+    require_lasting(path)
+    if path.exists() and not (path.is_file() and (not path.stat().st_size or is_ours(path))):
+        raise UserError(
+            f"--out would overwrite {path}, which is not a results file as wasp-pose wrote it. "
+            "Name another file, or remove that one first."
+        )
+
+
 def results_writer(
     out: Path | None, format: str | None, card: ModelCard, sources: Sequence[Source]
-) -> Iterator[Write]:
+) -> AbstractContextManager[Write]:
     """Yields `write(source, poses)`. Without `out`, JSON goes to standard output.
 
     Enter it before the work starts, because it refuses sources that the format cannot hold.
     If the work is cut short, the results so far stay in NAME.partial.
     """
+    header = Header(card.skeleton, sources, with_3d=card.skeleton_length_mm is not None)
+    return open_results(out, format, header)
+
+
+@contextmanager
+def open_results(out: Path | None, format: str | None, header: Header) -> Iterator[Write]:
+    """`results_writer`, for poses that do not come straight from a model."""
     require_results_file(out, format)
-    with ExitStack() as stack:
-        if out is not None and out.suffix.lower() == ".csv":
-            add = stack.enter_context(csv_writer(out, card, any(s.is_video for s in sources)))
-        else:
-            add = stack.enter_context(json_writer(out))
-
-        def write(source: Source, poses: Poses) -> None:
-            for record in poses.as_coco():
-                add({"image_id": source.image_id, "file_name": source.name, **record})
-
-        yield write
-
-
-@contextmanager
-def _growing(path: Path | None) -> Iterator[TextIO]:
-    """NAME.partial, which takes the name once it is whole, and stays if the work is cut short."""
-    if path is None:
-        yield sys.stdout
+    if out is None:
+        with results.json_stream(sys.stdout, header) as write:
+            yield write
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
+    chosen, partial = format_of(out, format), _partial(out)
+    chosen.require(header.sources)
+    out.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            yield file
+        with chosen.writer(partial, header) as write:
+            yield write
     except BaseException:
-        tell(f"The results so far are in {partial}.")
+        if partial.exists():
+            tell(f"The results so far are in {partial}.")
         raise
-    partial.replace(path)
+    partial.replace(out)
 
 
-@contextmanager
-def json_writer(path: Path | None) -> Iterator[Callable[[Record], None]]:
-    with _growing(path) as file:
-        separators = chain(["\n"], repeat(",\n"))
-        file.write("[")
-        try:
-            yield lambda record: print(next(separators) + json.dumps(record), end="", file=file)
-        finally:
-            file.write("\n]\n")
+def read_results(path: Path, category_id: object = None) -> PoseTable:
+    """The poses in a results file of any format, whoever wrote it."""
+    if not path.is_file():
+        raise UserError(f"{path} does not exist. Name a file of results.")
+    suffix = Path(path.name.removesuffix(PARTIAL)).suffix.lower()
+    readers = [each.read for each in FORMATS if each.suffix == suffix and each != results.JSON]
+    if not readers:  # only JSON has categories, and other tools give it any name
+        return results.read_json_results(path, category_id)
+    for read in readers:
+        if (table := read(path)) is not None:
+            return table
+    raise UserError(
+        f"{path} holds no results that wasp-pose knows. It reads COCO's results format, its own "
+        "CSV, DeepLabCut's CSV and H5, and SLEAP's .slp."
+    )
 
 
-@contextmanager
-def csv_writer(path: Path, card: ModelCard, video: bool) -> Iterator[Callable[[Record], None]]:
-    """A row for each pose."""
-    single = ["image_id", "file_name", *["frame", "time", "track_id"] * video, "score"]
-    header = [*single, *(f"box_{side}" for side in ("left", "top", "width", "height"))]
-    header += [f"{joint}_{part}" for joint in card.skeleton.joints for part in ("x", "y", "score")]
-    if card.skeleton_length_mm is not None:
-        axes = "right", "down", "away"
-        header += [f"{joint}_{axis}_mm" for joint in card.skeleton.joints for axis in axes]
-    with _growing(path) as file:
-        rows = csv.writer(file)
-        rows.writerow(map(_as_text, header))
-        yield lambda record: rows.writerow([
-            *(_as_text(record.get(key)) for key in single), *record["bbox"], *record["keypoints"],
-            *chain(*record.get("keypoints_3d", ())),
-        ])  # fmt: skip
+def _partial(out: Path) -> Path:
+    return out.with_name(out.name + PARTIAL)
 
 
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
-
-
-@contextmanager
-def video_writer(path: Path) -> Iterator[Callable[[np.ndarray, float], None]]:
-    """Takes RGB frames with their times in seconds, and keeps those times."""
-    import av
-
-    with ExitStack() as stack:
-        container = stack.enter_context(av.open(stack.enter_context(replacing(path)), "w", "mp4"))
-        stream = container.add_stream("libx264", options={"preset": "veryfast", "bf": "0"})
-        stream.codec_context.time_base, stream.thread_type, last = TICK, "AUTO", -1
-
-        def write(image: np.ndarray, time: float) -> None:
-            nonlocal last
-            if image.shape[0] % 2 or image.shape[1] % 2:  # H.264 needs even sides
-                image = np.pad(
-                    image, [(0, side % 2) for side in image.shape[:2]] + [(0, 0)], "edge"
-                )
-            if last < 0:
-                stream.height, stream.width = image.shape[:2]
-            frame = av.VideoFrame.from_ndarray(image, format="rgb24")
-            frame.pts = last = max(round(time / TICK), last + 1)
-            frame.time_base = TICK
-            container.mux(stream.encode(frame))
-
-        yield write
-        container.mux(stream.encode())
+def format_of(out: Path, format: str | None) -> ResultsFormat:
+    named = [each for each in FORMATS if format in (None, each.name)]
+    if not named:
+        names = ", ".join(dict.fromkeys(each.name for each in FORMATS))
+        raise UserError(f"There is no format '{format}'. --format takes one of {names}.")
+    for each in named:
+        if each.suffix == out.suffix.lower() and not out.is_dir():
+            return each
+    suffixes = " or ".join(dict.fromkeys(each.suffix for each in named))
+    option = f"With --format {format}, --out" if format else "--out"
+    raise UserError(f"{option} takes a file that ends in {suffixes}, not {out}.")
