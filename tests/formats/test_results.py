@@ -21,6 +21,7 @@ from wasp_pose.data.annotations import Images
 from wasp_pose.evaluation.predictions_file import read_predictions
 from wasp_pose.evaluation.result import Predictions
 from wasp_pose.evaluation.submission import require_writable, write_predictions
+from wasp_pose.formats.coco_results import read_boxes
 from wasp_pose.formats.predicted import Header, Source
 from wasp_pose.formats.read import read_dataset
 from wasp_pose.formats.writers import open_results, read_results, require_results_file
@@ -263,6 +264,8 @@ def test_the_category_filters_predictions(tmp_path):
     write_json(file, records_for("a", category_id=2) + records_for("b", category_id=1))
     together = replace(labels_in("abcdef"), category_id=None)
     assert read_predictions(file, together, "test").images.tolist() == [0, 1]
+    write_json(file, [{"image_id": 1, "bbox": [1] * 4, "category_id": n} for n in (1, 2, 2)])
+    assert [len(read_boxes(file, *given)[0]) for given in ([], [2], [None])] == [1, 2, 3]
 
 
 @pytest.mark.parametrize(

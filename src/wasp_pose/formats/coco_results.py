@@ -12,6 +12,7 @@ from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import read_json
 
 PERSON = 1  # among COCO's categories
+PEOPLE = object()  # in place of a category's id, where no labels say how the ids are numbered
 
 Record = dict[str, Any]
 
@@ -87,16 +88,16 @@ def of_category(path: Path, records: list[Record], category_id: Any) -> list[Rec
     return [record for record in records if str(record.get("category_id")) == str(category_id)]
 
 
-def read_boxes(path: Path, category_id: Any = None) -> tuple[list[Record], np.ndarray]:
-    """The records of one category, and their (N, 5) boxes with scores."""
-    everything = read_records(path)
-    kinds = {record.get("category_id") for record in everything}
-    wanted = PERSON if category_id is None else category_id
-    records = [r for r in everything if len(kinds) == 1 or r.get("category_id") == wanted]
-    if len(kinds) > 1 and (not records or (category_id is None and 0 in kinds)):
-        raise UserError(
-            f"{path} has boxes of several categories, not numbered as COCO's. Keep one."
-        )
+def read_boxes(path: Path, category_id: Any = PEOPLE) -> tuple[list[Record], np.ndarray]:
+    """The records of one category, or with None of all, and their (N, 5) boxes with scores."""
+    records = read_records(path)
+    if category_id is PEOPLE:
+        kinds, category_id = {str(record.get("category_id")) for record in records}, PERSON
+        if len(kinds) > 1 and ("0" in kinds or str(PERSON) not in kinds):
+            raise UserError(
+                f"{path} has boxes of several categories, not numbered as COCO's. Keep one."
+            )
+    records = of_category(path, records, category_id)
     boxes = record_column(path, records, "bbox", (4,))
     if (boxes[:, 2:] < 0).any():
         raise UserError(f"{path} has a box of negative size. A bbox is left, top, width, height.")

@@ -1,10 +1,9 @@
 """What the exports of all labelling tools share: labels that are incomplete, stale or repeated."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -151,19 +150,6 @@ def expecting(format_name: str, file: Path) -> Iterator[None]:
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise UserError(f"{file} is not in {format_name} ({cause}). Export it again.") from None
-
-
-def chosen_category(names: Mapping[Any, str], wanted: str | None, source: Path) -> Any:
-    """The id of the one category with keypoints, or of the one that the user named."""
-    by_name = [key for key, name in names.items() if wanted in (None, name)]
-    matching = by_name or [key for key in names if str(key) == wanted]
-    if len(matching) != 1:
-        problem = f"no category '{wanted}'" if not matching else "several categories"
-        raise UserError(
-            f"{source} has {problem} with keypoints: {', '.join(names.values())}. "
-            "Pick one with --category NAME, or with prepare.category in params.yaml."
-        )
-    return matching[0]
 
 
 def numbered_joints(count: int) -> tuple[str, ...]:

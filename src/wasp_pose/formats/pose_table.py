@@ -14,7 +14,8 @@ from wasp_pose.core.errors import UserError
 from wasp_pose.core.poses import Columns
 from wasp_pose.core.skeleton import Skeleton
 from wasp_pose.data.annotations import Annotations, Images, count_note
-from wasp_pose.formats.exported import Exported, numbered_joints, repair_labels
+from wasp_pose.formats.categories import UNNAMED
+from wasp_pose.formats.exported import Exported, numbered_joints, repair_labels, track_numbers
 from wasp_pose.media.images import UnreadableImage, upright_size, visible_files
 from wasp_pose.media.video import pixel_stretch, read_frames
 
@@ -117,11 +118,8 @@ def as_labels(
         frames=table.frames[rows],
     )
 
-    image_rows, track_numbers = np.array([numbers[p] for p in places], int), dict[Any, int]()
-    tracks = [
-        -1 if track < 0 else track_numbers.setdefault((recording, track), len(track_numbers))
-        for recording, track in zip(images.groups[image_rows], table.tracks.tolist(), strict=True)
-    ]
+    image_rows = np.array([numbers[place] for place in places], int)
+    tracks = zip(images.groups[image_rows], table.tracks.tolist(), strict=True)
     found = Exported(
         names=images.ids[image_rows],
         images=image_rows,
@@ -129,7 +127,7 @@ def as_labels(
         boxes=np.zeros((len(table), 4)),
         areas=np.zeros(len(table)),
         crowds=np.zeros(len(table), bool),
-        tracks=np.array(tracks, int),
+        tracks=track_numbers(None if key[1] < 0 else key for key in tracks),
     )
     instances, repairs = repair_labels(found[table.has_joints], images)
     skeleton = table.skeleton or Skeleton(numbered_joints(table.triplets.shape[1]))
@@ -166,7 +164,7 @@ def as_model_labels(format: str, path: Path, table: PoseTable) -> Annotations:
     data = as_labels(format, root, table, recordings_of(table))
     return replace(
         data,
-        subject="subject",
+        subject=UNNAMED,
         notes=(note, *data.notes),
         caveats=(model_labels_caveat(path),),
     )

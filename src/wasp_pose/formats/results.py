@@ -120,11 +120,12 @@ def read_json_results(path: Path, category_id: Any = None) -> PoseTable:
 def _is_our_json(path: Path) -> bool:
     """Other tools write COCO results too, but not with our keys and one record on each line."""
     lines = first_bytes(path).split(b"\n")
+    if b"".join(lines).strip() == b"[]":  # a run that found nobody
+        return True
     if len(lines) < 2 or lines[0] != b"[":
         return False
     keys = b'"category_id": ', b'"keypoints": [', b'"score": ', b'"bbox": ['
-    is_record = lines[1].startswith(b'{"image_id": ') and all(key in lines[1] for key in keys)
-    return is_record or lines[1] == b"]"
+    return lines[1].startswith(b'{"image_id": ') and all(key in lines[1] for key in keys)
 
 
 def _joint_columns(joints: tuple[str, ...], with_3d: bool) -> list[str]:

@@ -22,8 +22,8 @@ from wasp_pose.core.poses import rows_by_value
 from wasp_pose.core.settings.data import LabelSettings
 from wasp_pose.core.skeleton import Skeleton, parse_joint
 from wasp_pose.data.annotations import Annotations
-from wasp_pose.formats.coco_layout import split_of
-from wasp_pose.formats.exported import chosen_category
+from wasp_pose.formats.categories import Category, select_categories
+from wasp_pose.formats.layout import split_of
 from wasp_pose.formats.pose_table import (
     PoseTable,
     as_labels,
@@ -71,13 +71,11 @@ def _contents(path: Path, kind: int, category: str | None = None) -> Contents:
         videos, skeletons = slp.read_videos(str(path), False), slp.read_skeletons(str(path))
         instances = file["instances"][:]
         instances = instances[instances["instance_type"] == kind]
-        used = np.unique(instances["skeleton"]).tolist() or [0]
-        names = {number: str(skeletons[number].name) for number in used}
-        chosen = chosen_category(names, category, path) if len(used) > 1 else used[0]
-        instances, skeleton = (
-            instances[instances["skeleton"] == chosen],
-            _skeleton(skeletons[chosen]),
-        )
+        listed = [Category(n, str(each.name), _skeleton(each)) for n, each in enumerate(skeletons)]
+        used = [listed[number] for number in np.unique(instances["skeleton"])]
+        selection = select_categories(listed, used, category, path)
+        chosen, skeleton = [each.id for each in selection.categories], selection.skeleton
+        instances = instances[np.isin(instances["skeleton"], chosen)]
 
         starts = instances["point_id_start"].astype(int)
         if (instances["point_id_end"].astype(int) - starts != len(skeleton)).any():
