@@ -1,5 +1,6 @@
 """A real two-node cluster whose nodes share only S3."""
 
+import asyncio
 import json
 import os
 import re
@@ -8,13 +9,17 @@ import sys
 
 import pytest
 
+import wasp_pose
 from support import REPOSITORY, TINY, layouts, run, wasp
+from support.commands import copy_empty_database, environment, wasp_here
 from support.projects import project, small_recipe
 from support.servers import Background, wait_for
 from wasp_pose.core.files import file_digest
+from wasp_pose.core.settings.cluster import ClusterSettings
 from wasp_pose.core.settings.reading import write_yaml
 from wasp_pose.data.shards import Prepared
 from wasp_pose.media.images import read_image
+from wasp_pose.training.location import RunLocation
 
 pytestmark = pytest.mark.slow
 
@@ -27,24 +32,21 @@ def on(cluster):
 
 
 def test_prepare_on_the_cluster_gives_the_same_shards(cluster, synthetic, prepared, tmp_path):
-    wasp("prepare", synthetic("clips"), "--out", "out", env=on(cluster))
+    wasp_here("prepare", synthetic("clips"), "--out", "out", env=on(cluster))
     assert Prepared(tmp_path / "out").fingerprint == prepared("clips").fingerprint
 
 
-def test_no_failure_changes_a_bit_of_the_weights(cluster, s3, tmp_path):
+def test_no_failure_changes_a_bit_of_the_weights(cluster, s3, prepared, tmp_path):
     """One run loses a worker, then a node, then its storage, then its driver."""
-    params = small_recipe()
-    params["runs"]["a"] |= {"train": {"epochs": 25, "batch_size": 6}}
-    params["runs"]["a"]["model"] = params["runs"]["a"]["model"] | {"dropout": 0.2}
-    whole, broken = project(tmp_path / "whole", params), project(tmp_path / "broken", params)
-    run("dvc", "repro", "train@a", cwd=whole, env=on(cluster))
+    copy_empty_database()
+    settings = *TINY, "train.epochs=25", "train.validate_every=5", "model.dropout=0.2"
+    command = "train", prepared().folder, *settings, "--out"
+    wasp_here(*command, "whole", env=on(cluster))
     shards = {path: path.stat().st_mtime_ns for path in cluster.folder.glob("node-*/*/crops-*")}
     assert len(shards) == 2
 
     def attempt():
-        return Background(
-            "dvc", "repro", "train@a", cwd=broken, env=on(cluster), log=tmp_path / "log"
-        )
+        return Background("wasp-pose", *command, "broken", env=on(cluster), log="log")
 
     def await_an_epoch(training, resumes):
         training.await_output(rf"(?s)(resuming from step.*){{{resumes}}}\nepoch")
@@ -65,12 +67,10 @@ def test_no_failure_changes_a_bit_of_the_weights(cluster, s3, tmp_path):
     with attempt() as training:
         await_an_epoch(training, resumes=1)
     wait_for(lambda: not cluster.training_workers())
-    with attempt() as training:
-        assert int(re.search(r"resuming from step (\d+)", training.finish())[1]) >= 12
+    output = wasp_here(*command, "broken", env=on(cluster)).stderr
+    assert int(re.search(r"resuming from step (\d+)", output)[1]) >= 12
 
-    assert (
-        len({file_digest(f / "outputs/models/a/model.safetensors") for f in (whole, broken)}) == 1
-    )
+    assert len({file_digest(tmp_path / f / "model.safetensors") for f in ("whole", "broken")}) == 1
     assert all(path.stat().st_mtime_ns == time for path, time in shards.items())
 
 
@@ -82,7 +82,8 @@ def test_no_failure_changes_a_bit_of_the_weights(cluster, s3, tmp_path):
     ],
 )
 def test_too_many_workers_are_refused(cluster, prepared, changes, message):
-    done = wasp(
+    copy_empty_database()
+    done = wasp_here(
         "train", prepared().folder, "--out", "m", *TINY, *changes, env=on(cluster), succeeds=False
     )
     assert re.search(message, done.stderr)
@@ -95,8 +96,8 @@ def test_ray_data_predicts_what_one_process_does(cluster, saved, synthetic, tmp_
     )
     (tmp_path / "in/cut.jpg").write_text("")
     command = "predict", saved(), "in"
-    alone = json.loads(wasp(*command, succeeds=False).stdout)
-    done = wasp(*command, "--workers", 2, "--draw", "drawn", env=on(cluster), succeeds=False)
+    alone = json.loads(wasp_here(*command, succeeds=False).stdout)
+    done = wasp_here(*command, "--workers", 2, "--draw", "drawn", env=on(cluster), succeeds=False)
     assert "1 of 12 files" in done.stderr and len(list((tmp_path / "drawn").iterdir())) == 12
     for ours, theirs in zip(json.loads(done.stdout), alone, strict=True):
         assert (ours["file_name"], ours.get("frame")) == (theirs["file_name"], theirs.get("frame"))
@@ -107,7 +108,8 @@ def test_data_is_read_from_s3(s3, synthetic):
     for file in (path for path in synthetic().rglob("*") if path.is_file()):
         s3.client.upload_file(str(file), "poses", f"sets/figures/{file.relative_to(synthetic())}")
     assert (
-        "train 24" in wasp("prepare", "s3://poses/sets/figures", "--out", "out", env=s3.env).stderr
+        "train 24"
+        in wasp_here("prepare", "s3://poses/sets/figures", "--out", "out", env=s3.env).stderr
     )
 
 
@@ -150,6 +152,26 @@ def test_a_detached_job_goes_on(cluster):
     job = submit(cluster, "--detach", "--workspace", "detached", "--", "touch", "done").stdout
     assert job.startswith("raysubmit_")
     wait_for((cluster.folder / "jobs/detached/done").exists)
+
+
+def test_a_notebook_can_follow_a_job(cluster, monkeypatch, capsys):
+    async def cell():
+        return wasp_pose.submit("sh -c 'echo hello; exit 4'", address=cluster.dashboard)
+
+    monkeypatch.setenv("RAY_AUTH_TOKEN", cluster.env["RAY_AUTH_TOKEN"])
+    assert asyncio.run(cell()).exit_status == 4
+    assert "hello\n" in capsys.readouterr().out
+
+
+def test_unowned_work_in_s3_goes_to_the_first_run_that_claims_it(s3, tmp_path):
+    s3.client.put_object(Bucket="poses", Key="old/runs/key/checkpoint.safetensors", Body=b"x")
+    cluster = ClusterSettings(storage="s3://poses/old")
+    first, second = (RunLocation.of(tmp_path / name, cluster, []) for name in "ab")
+    with environment(s3.env):
+        assert first.claim("runs", "key") is None
+        assert second.claim("runs", "key") == second.claim("runs", "key") is not None
+        second.remove("runs", "key")
+    assert s3.keys("old") == [f"old/runs/{first.name_of('key')}/checkpoint.safetensors"]
 
 
 def test_a_wrong_token_is_told_plainly(cluster):

@@ -14,6 +14,7 @@ from wasp_pose.tasks.build import load_network, save_model
 from wasp_pose.tasks.crop import heatmap_loss
 from wasp_pose.tasks.depth import geometric_loss
 from wasp_pose.training.checkpoint import Checkpoint
+from wasp_pose.training.finish import write_model
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.loop import Trainer
 from wasp_pose.training.optimisers import Muon, learning_rate
@@ -27,6 +28,11 @@ FAMILIES = [
     ("unipose-lstm-resnet18", "clips"),
     ("omnipose-w18", "scenes"),
 ]
+# Learns in a few steps. The draws of augmentation would swamp the loss of so few samples.
+QUICK = {
+    "augment": {"mirror": 0, "scale": 0, "rotation": 0}, "train__lr": 0.006,
+    "train__warmup_steps": 2,
+}  # fmt: skip
 
 
 def trainer_for(datasets, worker=CPU, resume=None, **changes):
@@ -45,12 +51,9 @@ def test_a_model_learns(learnt):
 )
 @pytest.mark.parametrize(("name", "kind"), FAMILIES)
 def test_every_family_lowers_its_loss(prepared, name, kind, device, precision):
-    """Without augmentation, whose draws would swamp the loss of so few samples."""
     trainer = trainer_for(
-        [prepared(kind)], Worker(torch.device(device)), model__name=name,
-        model__input_size=[64, 64], augment={"mirror": 0, "scale": 0, "rotation": 0},
-        train__epochs=12, train__warmup_steps=5, train__validate_every=12,
-        train__precision=precision,
+        [prepared(kind)], Worker(torch.device(device)), model__name=name, **QUICK,
+        train__epochs=5, train__validate_every=5, train__precision=precision,
     )  # fmt: skip
     history = trainer.run().state.history
     assert history[-1]["loss"] < 0.9 * history[0]["loss"]
@@ -65,7 +68,7 @@ def test_resuming_from_any_step_gives_the_same_bits(prepared, tmp_path, precisio
     worker = replace(
         CPU,
         cluster=ClusterSettings(checkpoint_minutes=1e-9),
-        keep=lambda checkpoint: checkpoint.save(tmp_path / str(checkpoint.state.step)),
+        save=lambda checkpoint: checkpoint.save(tmp_path / str(checkpoint.state.step)),
     )
     whole = trainer_for([prepared()], worker, **changes).run()
     for step in (1, 2, 3):
@@ -107,12 +110,29 @@ def test_accumulated_gradients_equal_the_whole_batchs(prepared):
 
 def test_the_best_validation_epoch_is_kept(prepared):
     epochs = []
-    worker = replace(CPU, keep=lambda c: epochs.append(c.weights["head.readout.weight"].clone()))
+    worker = replace(CPU, save=lambda c: epochs.append(c.weights["head.readout.weight"].clone()))
     checkpoint = trainer_for([prepared()], worker, train__epochs=6, train__lr=0.03).run()
     scores = [row["val_pck"] for row in checkpoint.state.history]
     best = max(range(6), key=lambda epoch: (round(scores[epoch], 4), epoch))
     assert torch.equal(checkpoint.chosen_weights["head.readout.weight"], epochs[best])
     assert checkpoint.state.best["instances"] == 21
+
+
+def test_the_best_epoch_is_saved_when_a_later_one_is_worse(prepared, tmp_path):
+    """The run resumes after its first validation, and then its heatmaps are blanked."""
+    job = plan_job(tiny_settings(**QUICK, train__epochs=5, train__validate_every=4), [prepared()])
+    first = Trainer(job, [prepared()], CPU).run(4)
+    first.save(tmp_path)
+    trainer = Trainer(job, [prepared()], CPU, Checkpoint.load(tmp_path))
+    trainer.network.head.readout.requires_grad_(False).weight.zero_()
+    trainer.run().save(tmp_path)
+    last = Checkpoint.load(tmp_path)
+    assert last.state.history[4]["val_pck"] < last.state.history[3]["val_pck"]
+
+    write_model(tmp_path / "model", job, last, prepared(), {})
+    kept = load_network(tmp_path / "model").state_dict()
+    torch.testing.assert_close(kept, first.weights, rtol=0, atol=0)
+    assert json.loads((tmp_path / "model" / "run.json").read_text())["step"] == first.state.step
 
 
 @pytest.mark.parametrize("batch_size", [1, 23, 40])
@@ -126,7 +146,7 @@ def test_any_batch_size_trains(prepared, batch_size):
 def test_divergence_stops_with_its_step_and_keeps_nothing_bad(prepared):
     kept = []
     with pytest.raises(UserError, match=r"not finite at step \d.*train\.lr"):
-        trainer_for([prepared()], replace(CPU, keep=kept.append), train__lr=1e20).run()
+        trainer_for([prepared()], replace(CPU, save=kept.append), train__lr=1e20).run()
     assert not kept
 
 
@@ -184,16 +204,16 @@ def test_the_geometric_loss_acts_on_2d_samples_alone(prepared):
     def first_loss(weight, *kinds):
         trainer = trainer_for(
             [prepared(kind) for kind in kinds], model__name="unipose3d-resnet18",
-            train__geometric_weight=weight, train__epochs=1, train__batch_size=48,
+            train__geometric_weight=weight, train__batch_size=8,
         )  # fmt: skip
-        return trainer.run().state.history[0]["loss"]
+        return trainer.step(trainer.batches[0])
 
     assert first_loss(1, "figures3d") == first_loss(0, "figures3d")
     assert first_loss(1, "figures3d", "figures") > first_loss(0, "figures3d", "figures")
 
 
 def test_a_finished_trainer_is_freed_without_the_garbage_collector(prepared):
-    trainer = Trainer(plan_job(tiny_settings(), [prepared()]), [prepared()])
+    trainer = trainer_for([prepared()], train__epochs=1)
     trainer.run()
     held = [weakref.ref(each) for each in (trainer.network, *trainer.optimisers)]
     del trainer

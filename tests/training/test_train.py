@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from mlflow import MlflowClient
 
 import wasp_pose
 from support import TINY, run
+from support.commands import copy_empty_database, mlflow_runs
 from support.projects import GIT, SMALL, commit
 from wasp_pose.core.files import file_digest, read_json
 from wasp_pose.core.settings.reading import read_yaml, write_yaml
@@ -20,22 +20,12 @@ from wasp_pose.core.settings.run import RunSettings
 from wasp_pose.pipeline.provenance import git_commit
 from wasp_pose.pipeline.request import open_request
 from wasp_pose.pipeline.suggest import suggest_run
-from wasp_pose.registry.client import mlflow_client
 from wasp_pose.training.progress import Display, EpochEnded
 
 
-@pytest.fixture(scope="module")
-def empty_database(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("mlflow"))
-        with mlflow_client():
-            return Path("mlflow.db").resolve()
-
-
 @pytest.fixture
-def database(empty_database):
-    """Copying it saves each test the seconds that MLflow takes to create one."""
-    shutil.copy(empty_database, "mlflow.db")
+def database():
+    copy_empty_database()
 
 
 @pytest.fixture
@@ -54,11 +44,6 @@ def after_epoch(monkeypatch):
 
 def ctrl_c():
     raise KeyboardInterrupt
-
-
-def mlflow_runs():
-    client = MlflowClient(f"sqlite:///{Path('mlflow.db').resolve()}")
-    return client, client.search_runs([client.get_experiment_by_name("wasp-pose").experiment_id])
 
 
 def weights_of(folder):

@@ -1,4 +1,4 @@
-"""Whether a run needs Ray, and joining a cluster or starting a private one.
+"""Where a run can train, and joining a Ray cluster or starting a private one.
 
 A private cluster listens on loopback only and contacts nobody. Ray is optional and slow to import,
 so this module imports it only when it connects.
@@ -7,6 +7,7 @@ so this module imports it only when it connects.
 import logging
 import os
 import secrets
+import shutil
 import signal
 import socket
 import sys
@@ -78,6 +79,14 @@ def needs_ray(settings: ClusterSettings) -> bool:
     import torch
 
     return settings.gpus_per_worker != 0 and torch.cuda.device_count() > 1 and is_installed("ray")
+
+
+def require_drivable_gpu(settings: ClusterSettings) -> None:
+    """Refuse a GPU that this PyTorch has no kernels for. Machines without one import nothing."""
+    if settings.gpus_per_worker != 0 and shutil.which("nvidia-smi"):
+        from wasp_pose.networks.hardware import best_device
+
+        best_device()
 
 
 def is_installed(library: str) -> bool:

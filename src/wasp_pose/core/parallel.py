@@ -28,7 +28,7 @@ def core_count() -> int:
 
 
 def map_ahead(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
-    """`map` on threads, which image codecs leave free to run. Few results wait: memory is flat."""
+    """`map` on threads, for work that releases the GIL. Only a few results wait in memory."""
     threads = min(core_count(), MAX_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         waiting: deque[Future[Result]] = deque()

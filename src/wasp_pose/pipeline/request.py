@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from wasp_pose.cluster.start import require_drivable_gpu
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.extras import import_extra
@@ -23,7 +24,6 @@ from wasp_pose.data.shards import Prepared
 from wasp_pose.data.sources import is_url, public_name
 from wasp_pose.pipeline.datasets import prepared_datasets, read_and_tell, sized_for
 from wasp_pose.pipeline.model_names import starting_model
-from wasp_pose.pipeline.preflight import require_drivable_gpu
 from wasp_pose.pipeline.tracking import creating_database
 from wasp_pose.runtime.card import ModelCard
 

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wasp_pose.cluster.start import require_drivable_gpu
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import digest, file_digest, read_json, replacing, write_json
@@ -16,7 +17,6 @@ from wasp_pose.core.settings.tune import BEST
 from wasp_pose.core.versions import STAGE_VERSIONS
 from wasp_pose.pipeline.model_names import starting_model
 from wasp_pose.pipeline.outside_files import outside_digest
-from wasp_pose.pipeline.preflight import require_drivable_gpu
 from wasp_pose.registry.location import registry_state
 
 if TYPE_CHECKING:

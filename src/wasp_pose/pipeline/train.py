@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -89,12 +90,10 @@ def _run_workers(
     def report(event: Event) -> None:
         display.show(event)
         if run and isinstance(event, EpochEnded):
-            try:
-                run.log_epoch(event.row)
-            except Exception as error:  # an outage must not end days of training
-                tell(f"MLflow missed epoch {event.row['epoch']} ({type(error).__name__}).")
+            logger.submit(_log_epoch, run, event.row)
 
-    with Display() as display:
+    # Epochs are logged in a thread, so that a slow MLflow server does not hold up training.
+    with Display() as display, ThreadPoolExecutor(1) as logger:
         if not (on_ray or needs_ray(location.cluster)):
             with keeping_freed_memory():
                 return location.train(job, local_worker(location.cluster, report))
@@ -103,3 +102,10 @@ def _run_workers(
 
             train_on_ray(job, share_data(location, datasets), report)
     return location.checkpoint_after(job, job.settings.train.epochs)
+
+
+def _log_epoch(run: "TrackedRun", row: dict[str, float]) -> None:
+    try:
+        run.log_epoch(row)
+    except Exception as error:  # an outage must not end days of training; history.csv has the curve
+        tell(f"MLflow missed epoch {row['epoch']} ({type(error).__name__}).")

@@ -41,14 +41,15 @@ def tune(
     `params` is the file that all settings come from, if there is one.
     """
     require_search_folder(out)
-    if datasets[0].annotations.validation_split is None:
-        raise UserError(
-            "A search needs a validation split, and this data is too small for one. "
-            "Label more images, or add a split named val."
-        )
     settings, location = settings.shortened(search.epochs), RunLocation.of(out, cluster, datasets)
     first_choices(settings, search)  # refuses a bad space before Ray starts
-    key = digest([plan_job(settings, datasets, init).key, search.model_dump(mode="json")])
+    job = plan_job(settings, datasets, init)
+    if not job.can_validate:
+        raise UserError(
+            "A search needs validation pictures that neither it nor its starting model trains on, "
+            "and this data has none. Label more pictures, or add a split named val."
+        )
+    key = digest([job.key, search.model_dump(mode="json")])
     name, commit = f"tune {out.resolve().name}", git_commit(params)
 
     with only_writer_of(out):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,13 +23,16 @@ class TrackedRun:
 
     def log_params(self, values: Mapping[str, Any]) -> None:
         params = [Param(key, str(value)) for key, value in flattened(values).items()]
-        self.client.log_batch(self.id, params=params)
+        self._log_batch(params=params)
 
     def log_metrics(self, values: Mapping[str, float], step: int = 0) -> None:
         now = int(time.time() * 1000)
-        self.client.log_batch(
-            self.id, [Metric(key, value, now, step) for key, value in values.items()]
-        )
+        self._log_batch(metrics=[Metric(key, value, now, step) for key, value in values.items()])
+
+    def _log_batch(self, **entries: Any) -> None:
+        """In a thread, because Ctrl-C in the middle of a write would leave SQLite locked."""
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(self.client.log_batch, self.id, **entries).result()
 
     def log_epoch(self, row: Mapping[str, float]) -> None:
         self.log_metrics({key: row[key] for key in row if key != "step"}, int(row["step"]))

@@ -43,15 +43,15 @@ class SampleOrder:
         chosen, offset = [], 0
         for pool, (size, part) in enumerate(zip(self.sizes, self.parts, strict=True)):
             for position in range(step * part, (step + 1) * part):
-                lap, place = divmod(position, size)
-                chosen.append(offset + _shuffled(self.seed, pool, lap, size)[place])
+                repeat, place = divmod(position, size)
+                chosen.append(offset + _shuffled(self.seed, pool, repeat, size)[place])
             offset += size
         return np.array(chosen)
 
 
 @lru_cache(maxsize=16)
-def _shuffled(seed: int, pool: int, lap: int, size: int) -> np.ndarray:
-    return np.random.default_rng([seed, 0, pool, lap]).permutation(size)
+def _shuffled(seed: int, pool: int, repeat: int, size: int) -> np.ndarray:
+    return np.random.default_rng([seed, 0, pool, repeat]).permutation(size)
 
 
 class Batches(Dataset[Batch]):
@@ -126,7 +126,7 @@ class Batches(Dataset[Batch]):
         return transforms, joints, instances.labelled[:, order] & (order >= 0)
 
     def load(self, steps: range, device: torch.device, cores: int) -> Iterator[Batch]:
-        """On a CPU the network needs every core, so they take turns. A GPU is fed by processes."""
+        """On a CPU, loading and the network take turns on all cores. Processes feed a GPU."""
         if device.type == "cpu":
             with ThreadPoolExecutor(cores) as self.threads:
                 yield from map(self.__getitem__, steps)
@@ -145,7 +145,7 @@ def _one_thread(_: int) -> None:
 
 
 def _clips(prepared: Prepared, splits: tuple[str, ...], frames: int) -> np.ndarray:
-    """(S, frames) rows: the clip from each person on. A short clip or a picture repeats its end."""
+    """(S, frames) rows of the clip that starts at each row. A short clip repeats its last frame."""
     rows = prepared.training_rows(*splits)
     tracks = prepared.annotations.instances.tracks[rows]
     starts = np.flatnonzero((np.diff(tracks, prepend=-2) != 0) | (tracks < 0))

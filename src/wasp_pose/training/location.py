@@ -75,7 +75,7 @@ class RunLocation:
             datasets = [self.storage.fetch(source.fingerprint) for source in job.card.data]
         else:
             datasets = [Prepared(folder) for folder in self.folders]
-        worker = replace(worker, cluster=self.cluster, keep=save)
+        worker = replace(worker, cluster=self.cluster, save=save)
         try:
             trainer = Trainer(job, datasets, worker, self.storage.load_checkpoint(name))
             return trainer.run(last_epoch)

@@ -50,7 +50,7 @@ class Trainer:
         self.validation_data = without_images(datasets[0].annotations, job.not_for_validation)
         self.batches = Batches(job.settings, job.card, datasets, worker.rank, worker.count)
         self.total_steps = self.settings.epochs * self.batches.steps_per_epoch
-        # The same on every worker, because synchronised BatchNorm talks in each pass.
+        # The same on every worker, because synchronised BatchNorm needs all of them in each pass.
         share = self.settings.batch_size / worker.count
         self.passes = min(math.ceil(share / (worker.cluster.samples_per_pass or share)), int(share))
         self.dtype = compute_dtype(worker.device, self.settings.precision)
@@ -71,11 +71,11 @@ class Trainer:
         self.scaler = torch.amp.GradScaler(worker.device.type, enabled=self.dtype == torch.float16)
         if start.state.scaler:
             self.scaler.load_state_dict(start.state.scaler)
-        # Weakly, so that a search frees each trial's memory when the trial ends.
+        # A weak reference, so that a search frees each trial's memory when the trial ends.
         backward = partial(Trainer._backward, weakref.proxy(self))
-        # A recording cannot hold DDP's exchange of gradients, which overlaps the backward pass.
-        is_lone_gpu = worker.device.type == "cuda" and worker.count == 1
-        self.backward: Callable[..., Tensor] = Replayed(backward) if is_lone_gpu else backward
+        # A CUDA graph cannot hold DDP's exchange of gradients, which overlaps the backward pass.
+        is_single_gpu = worker.device.type == "cuda" and worker.count == 1
+        self.backward: Callable[..., Tensor] = Replayed(backward) if is_single_gpu else backward
 
     def run(self, last_epoch: int | None = None) -> Checkpoint:
         """Train to the end, or pause after `last_epoch`."""
@@ -84,7 +84,7 @@ class Trainer:
         self._report(Started(state.step, self.total_steps, hardware))
         check_every = 1 if worker.device.type == "cpu" else GPU_STEPS_UNCHECKED
         losses: list[Tensor] = []
-        kept_at = checked_at = reported_at = time.monotonic()
+        saved_at = checked_at = reported_at = time.monotonic()
         seconds, images = 0.0, 0
 
         steps = range(state.step, (last_epoch or self.settings.epochs) * per_epoch)
@@ -96,8 +96,10 @@ class Trainer:
                 continue
 
             # The workers agree here on the loss, and on whether a checkpoint is due.
-            overdue = time.monotonic() - kept_at > 60 * worker.cluster.checkpoint_minutes
-            shares, votes = zip(*worker.gather((torch.stack(losses).cpu(), overdue)), strict=True)
+            overdue = time.monotonic() - saved_at > 60 * worker.cluster.checkpoint_minutes
+            shares, are_overdue = zip(
+                *worker.gather((torch.stack(losses).cpu(), overdue)), strict=True
+            )
             loss = self._record(torch.stack(shares).sum(dim=0).tolist())
             seconds += time.monotonic() - checked_at
             images += len(losses) * self.settings.batch_size * self.batches.frames
@@ -106,11 +108,11 @@ class Trainer:
                 self._report(Stepped(state.step, loss, images / seconds))
                 reported_at = time.monotonic()
 
-            if epoch_ended or any(votes):
+            if epoch_ended or any(are_overdue):
                 self._require_finite_weights()
                 row = self._end_epoch() if epoch_ended else None
-                worker.keep(self.checkpoint())
-                kept_at = time.monotonic()
+                worker.save(self.checkpoint())
+                saved_at = time.monotonic()
                 if row is not None:
                     self._report(EpochEnded(row | {"images_per_second": images / seconds}))
                     seconds, images = 0.0, 0
@@ -183,15 +185,17 @@ class Trainer:
             result = validate(self.network, self.validation_data, self.worker, settings.precision)
             metric, value = result.headline
             row[f"val_{metric}"] = value
-            if not state.best or gain(metric, value, state.best["metrics"][metric]) >= 0:
-                state.best, state.best_step = result.as_record(), state.step
+            record = result.as_record()  # rounded as the best is, so a tie goes to the later epoch
+            best = state.best or record
+            if gain(metric, record["metrics"][metric], best["metrics"][metric]) >= 0:
+                state.best, state.best_step = record, state.step
                 self.best_weights = {n: t.clone() for n, t in self.weights().items()}
         state.history.append(row)
         state.epoch_loss = 0.0
         return row
 
     def weights(self) -> Weights:
-        """With the frozen layers as they came, and not folded."""
+        """The weights to save. Frozen layers keep their first form, with BatchNorm not folded."""
         learnt = self.network.state_dict().items()
         return self.frozen_weights | {n: t for n, t in learnt if not n.startswith(self.frozen)}
 

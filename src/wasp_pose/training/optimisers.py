@@ -50,7 +50,9 @@ class Muon(Optimizer):
             averages = [self.state[kernel]["exp_avg"] for kernel in kernels]
             torch._foreach_lerp_(averages, gradients, 1 - MOMENTUM)
             ahead = torch._foreach_lerp(gradients, averages, MOMENTUM)  # Nesterov's
-            stacked = torch.stack([each.permute(0, 2, 3, 1) for each in ahead])  # as memory lies
+            stacked = torch.stack(
+                [each.permute(0, 2, 3, 1) for each in ahead]
+            )  # the memory's order
             updates = orthogonalised(stacked.flatten(2).to(self.dtype))
             rate = group["lr"] * STEP_RMS * max(updates.shape[1:]) ** 0.5
             if group["weight_decay"]:
@@ -89,7 +91,7 @@ def build_optimisers(
     optimisers += [Muon(kernels, settings.weight_decay, dtype)] if kernels else []
     for position, (optimiser, parameter) in enumerate(_parameters(optimisers)):
         for name, stored in states.get(position, {}).items():
-            # The fused kernel walks memory in order, so moments must lie as their parameters do.
+            # The fused kernel walks memory in order, so moments need their parameters' layout.
             like = parameter if stored.ndim else stored.to(parameter.device)
             optimiser.state[parameter][name] = torch.empty_like(like).copy_(stored)
     return optimisers

@@ -73,11 +73,11 @@ def comparison_epochs(tune: TuneSettings) -> list[int]:
 
 
 def best_trial(trials: list[Trial]) -> Trial:
-    """Among those that ran longest, since scores at different epochs do not compare."""
-    sound = [trial for trial in trials if not trial.diverged]
-    if not sound:
+    """The best of those that ran longest, since scores at different epochs do not compare."""
+    finite = [trial for trial in trials if not trial.diverged]
+    if not finite:
         raise UserError("The loss of every trial became infinite. Lower train.lr.")
-    return max(sound, key=lambda trial: (len(trial.history), trial.score))
+    return max(finite, key=lambda trial: (len(trial.history), trial.score))
 
 
 def table_of(trials: list[Trial]) -> list[dict[str, Any]]:
@@ -111,7 +111,7 @@ def require_search_folder(out: Path) -> None:
 
 
 def finished_trials(folder: Path, key: str) -> list[Trial]:
-    """Those of the search with this key, if `folder` holds its results."""
+    """The trials of the search with this key, if `folder` holds its results."""
     record = read_versioned(folder / RECORD, FORMAT_VERSION) if (folder / RECORD).is_file() else {}
     return [Trial(**trial) for trial in record["trials"]] if record.get("key") == key else []
 

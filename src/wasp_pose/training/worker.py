@@ -30,7 +30,7 @@ class Worker:
     count: int = 1  # above 1, torch.distributed must be set up
     cluster: ClusterSettings = field(default_factory=ClusterSettings)
     report: Callable[[Event], None] = _ignore  # called on rank 0
-    keep: Callable[[Checkpoint], None] = _ignore  # called on every rank
+    save: Callable[[Checkpoint], None] = _ignore  # called on every rank
 
     def gather(self, value: Any) -> list[Any]:
         """Every worker's value, in the order of their ranks."""
