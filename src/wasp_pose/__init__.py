@@ -10,6 +10,13 @@ from wasp_pose.core.errors import UserError
 from wasp_pose.core.extras import import_extra
 
 if TYPE_CHECKING:
+    from wasp_pose.api.init import init
+    from wasp_pose.api.prepare import prepare
+    from wasp_pose.api.registry import promote, register, rollback
+    from wasp_pose.api.stage import stage
+    from wasp_pose.api.submit import job, submit
+    from wasp_pose.api.train import train
+    from wasp_pose.api.tune import tune
     from wasp_pose.api.check import check
     from wasp_pose.api.evaluate import evaluate
     from wasp_pose.api.export import export
@@ -21,17 +28,10 @@ if TYPE_CHECKING:
     from wasp_pose.media.drawing_3d import draw
 
 __all__ = [
-    "Poses",
-    "Skeleton",
-    "UserError",
-    "check",
-    "draw",
-    "evaluate",
-    "export",
-    "load",
-    "models",
-    "predict",
-]
+    "Poses", "Skeleton", "UserError", "check", "draw", "evaluate", "export", "init", "job", "load",
+    "models", "predict", "prepare", "promote", "register", "rollback", "stage", "submit", "train",
+    "tune",
+]  # fmt: skip
 
 # Each name is imported on first use, so that the command starts quickly and needs no extra.
 _BASE = {

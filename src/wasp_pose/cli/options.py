@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-DATA_HELP = "A data set's folder, archive or URL, or a prepared folder."
+DATA_HELP = "The labels: a folder, a file, an archive, a URL or a prepared folder."
 MODEL_HELP = "A model's folder, or models:/NAME@ALIAS, or models:/NAME/VERSION."
 
 Data = Annotated[str, Argument(metavar="DATA", help=DATA_HELP)]
@@ -16,13 +16,13 @@ Overrides = Annotated[
 ]
 Params = Annotated[Path | None, Option(metavar="FILE", help="A recipe's params.yaml.")]
 Boxes = Annotated[
-    Path | None, Option(metavar="FILE", help="Person boxes, in COCO's results format.")
+    Path | None, Option(metavar="FILE", help="The subjects' boxes, in COCO's results format.")
 ]
 Category = Annotated[
-    str | None, Option(metavar="NAME", help="Which to read, where several have keypoints.")
+    str | None, Option(metavar="NAME", help="The category to read, where several have keypoints.")
 ]
 SkeletonFile = Annotated[
-    str | None, Option(metavar="FILE", help="YAML that overrides joints, pairs, links or sigmas.")
+    str | None, Option(metavar="FILE", help="A YAML file that overrides the skeleton or the grouping.")
 ]
 Inputs = Annotated[
     list[str],
@@ -35,7 +35,7 @@ Architecture = Annotated[str | None, Option(metavar="NAME", help="One of `wasp-p
 Init = Annotated[
     str | None, Option(metavar="MODEL", help="Start from a model, or an HRNet checkpoint's file.")
 ]
-RunName = Annotated[str | None, Option(metavar="NAME", help="Which of the recipe's runs.")]
+RunName = Annotated[str | None, Option(metavar="NAME", help="The run to use, where the recipe has several.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value, and nothing else.")]
 
 

@@ -19,7 +19,7 @@ class Verdict(NamedTuple):
 
 
 def why_not_comparable(candidate: Result, champion: Result) -> str | None:
-    """Why the two scores say nothing about each other, if so."""
+    """Why the two scores cannot be compared, or None if they can."""
     if candidate.data != champion.data:
         return f"they were scored on different data ({candidate.data} and {champion.data})"
     if candidate.protocol != champion.protocol:

@@ -1,4 +1,4 @@
-"""COCO's average precision, by pycocotools, and suppression of duplicate poses."""
+"""COCO's average precision, by pycocotools."""
 
 import io
 from contextlib import redirect_stdout
@@ -10,34 +10,14 @@ from pycocotools.cocoeval import COCOeval
 
 from wasp_pose.core.poses import Poses, rows_by_value
 from wasp_pose.data.annotations import Annotations
+from wasp_pose.runtime.duplicates import similarities
 from wasp_pose.evaluation.bootstrap import ApTally
 from wasp_pose.evaluation.result import JointErrors, Predictions, Result, joint_means
 
-NMS_THRESHOLD = 0.9
 STATISTICS = [
     kind + part for kind in ("ap", "ar") for part in ("", "50", "75", "_medium", "_large")
 ]
 PROTOCOL = "COCO keypoint AP over OKS 0.50:0.05:0.95, by pycocotools; per joint, mean similarity"
-
-
-def similarities(a: np.ndarray, b: np.ndarray, areas: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
-    """(..., K) the terms of OKS (OmniPose's Eq. 5) between (..., K, 2) keypoints."""
-    squared = ((a - b) ** 2).sum(axis=-1)
-    return np.exp(-squared / (2 * (areas[..., None] + np.spacing(1)) * (2 * sigmas) ** 2))
-
-
-def suppress_duplicates(poses: Poses, images: np.ndarray, areas: np.ndarray) -> np.ndarray:
-    """The rows that greedy OKS-NMS keeps, within each image."""
-    kept, sigmas = np.ones(len(poses), bool), poses.skeleton.oks_sigmas
-    for rows in rows_by_value(images).values():
-        ranked = rows[np.argsort(-poses.scores[rows], kind="stable")]
-        for rank, row in enumerate(ranked[:-1]):
-            if kept[row]:
-                rest = ranked[rank + 1 :]
-                mean_areas = (areas[row] + areas[rest]) / 2
-                oks = similarities(poses.keypoints[row], poses.keypoints[rest], mean_areas, sigmas)
-                kept[rest] &= oks.mean(axis=1) <= NMS_THRESHOLD
-    return np.flatnonzero(kept)
 
 
 def run_cocoeval(data: Annotations, split: str, predictions: Predictions) -> COCOeval:

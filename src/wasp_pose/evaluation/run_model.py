@@ -12,7 +12,7 @@ from wasp_pose.core.poses import Poses
 from wasp_pose.data.annotations import Annotations, Instances, is_prepared
 from wasp_pose.data.shards import Prepared, has_whole_pictures
 from wasp_pose.evaluation.crops import crops_of, map_pictures
-from wasp_pose.evaluation.oks import NMS_THRESHOLD, suppress_duplicates
+from wasp_pose.runtime.duplicates import crop_areas, NMS_THRESHOLD, suppress_duplicates
 from wasp_pose.evaluation.result import Predictions
 from wasp_pose.formats.coco_results import locate, read_boxes, unknown_images
 from wasp_pose.runtime.card import ModelCard
@@ -97,8 +97,7 @@ def as_predictions(estimator: Estimator, boxes: Boxes, poses: Poses) -> Predicti
     # As in the papers, a result's size is its joints' extent, and NMS uses the crops' areas.
     scores = poses.scores if boxes.scores is None else poses.scores * boxes.scores
     poses = replace(poses, scores=scores, boxes=enclosing_boxes(poses.keypoints))
-    aspect = estimator.crop_size[1] / estimator.crop_size[0]
-    areas = aspect * (BOX_PADDING * (instances.boxes[:, 2:] / [aspect, 1]).max(axis=1)) ** 2
+    areas = crop_areas(instances.boxes, estimator.crop_size)
     kept = suppress_duplicates(poses, instances.images, areas)
     origin += f", rescoring, OKS-NMS at {NMS_THRESHOLD}"
     return Predictions(poses[kept], instances.images[kept], origin=origin)

@@ -15,10 +15,11 @@ from wasp_pose.data.augment import Draws, augmented_transforms
 from wasp_pose.data.shards import is_prepared
 from wasp_pose.data.survey import Survey
 from wasp_pose.evaluation.crops import crops_of
-from wasp_pose.media.drawing import contact_sheet, drawn_crop, save_picture
+from wasp_pose.evaluation.report.pictures import subject_crops
+from wasp_pose.media.drawing import DRAWING_SUFFIXES, is_drawing, contact_sheet, drawn_crop, save_picture
 from wasp_pose.media.images import SUFFIXES, UnreadableImage
 
-SHEET_SUBJECTS, SHEET_VIEWS, TILE = 10, 4, (224, 224)
+SHEET_SUBJECTS, SHEET_VIEWS, TILE = 10, 4, (256, 256)
 
 
 def surveyed(data: Annotations) -> Survey:
@@ -76,15 +77,15 @@ def print_findings(found: dict[str, Any]) -> None:
 
 def save_sheet(data: Annotations, out: Path) -> Path:
     """`out` is a picture's name, or else a folder."""
-    path = out if out.suffix.lower() in SUFFIXES else out / "labels.jpg"
-    if path.exists() and path.resolve() in {(data.root / f).resolve() for f in data.images.files}:
-        raise UserError(f"{path} is one of the data set's images. Name another file.")
+    path = out if out.suffix.lower() in DRAWING_SUFFIXES else out / "labels.jpg"
+    if path.exists() and not is_drawing(path):
+        raise UserError(f"{path} is not a drawing of ours, and would be lost. Name another file.")
     save_picture(path, _sheet(data))
     return path
 
 
 def _sheet(data: Annotations) -> np.ndarray:
-    """Some subjects, each with its labels as evaluation sees them and as training might."""
+    """Some subjects, each with its labels close up, and as training might see them."""
     rows, skeleton, tiles = data.rows(*data.splits), data.skeleton, []
     rows = rows[data.instances.labelled[rows].any(axis=1)]
     rows = rows[np.unique(np.linspace(0, len(rows) - 1, SHEET_SUBJECTS).astype(int))]
@@ -94,14 +95,15 @@ def _sheet(data: Annotations) -> np.ndarray:
             (crop,) = crops_of(data, row[None], wide)
         except UnreadableImage:
             continue
-        person = data.instances[[row] * (SHEET_VIEWS - 1)]
-        draws = Draws.sample(AugmentSettings(), len(person), rng, skeleton.can_mirror)
+        views = data.instances[[row] * (SHEET_VIEWS - 1)]
+        draws = Draws.sample(AugmentSettings(), len(views), rng, skeleton.can_mirror)
         transforms = augmented_transforms(
-            draws, np.array([[0, 0, *wide]] * len(person), float), np.array([wide] * len(person)),
-            transform_points(crop.transform, person.keypoints), person.labelled, skeleton, TILE, 3,
+            draws, np.array([[0, 0, *wide]] * len(views), float), np.array([wide] * len(views)),
+            transform_points(crop.transform, views.keypoints), views.labelled, skeleton, TILE, 3,
         )  # fmt: skip
         truth = data.poses(row[None])
-        tiles.append(drawn_crop(crop.pixels, crop.transform, truth, TILE[0]))
+        (close,) = subject_crops(data, row[None])
+        tiles.append(drawn_crop(close.pixels, close.transform, truth, TILE[0]))
         for transform, mirrored in zip(transforms, draws.mirrored, strict=True):
             order = skeleton.mirror_order if mirrored else slice(None)
             seen = replace(
