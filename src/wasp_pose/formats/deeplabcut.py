@@ -64,7 +64,8 @@ def _read_sheet(path: Path) -> Sheet | None:
     sheet = read_h5(path) if first_bytes(path).startswith(HDF5_START) else _read_csv(path)
     if sheet is None and path.name.startswith(LABELS_PREFIX):
         raise UserError(
-            f"{path} is not a table as DeepLabCut saves it. Save it again, or remove it."
+            f"{path} must start with DeepLabCut's header rows: scorer, bodyparts and coords. "
+            "Remove anything above or left of them, or save it again in DeepLabCut."
         )
     if sheet is None or not {"x", "y"} <= {column[-1] for column in sheet.columns}:
         return None
