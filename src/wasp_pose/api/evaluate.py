@@ -6,7 +6,7 @@ from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.settings.data import LabelSettings
 from wasp_pose.evaluation.evaluate import evaluate_model
-from wasp_pose.evaluation.predictions_file import read_predictions
+from wasp_pose.evaluation.predictions_file import read_for_scoring
 from wasp_pose.evaluation.report.page import require_report_file, score_and_report
 from wasp_pose.evaluation.result import Result
 from wasp_pose.formats.read import read_dataset
@@ -22,6 +22,7 @@ def evaluate(
     split: str | None = None,
     boxes: str | Path | None = None,
     out: str | Path | None = None,
+    format: str | None = None,
     report: str | Path | None = None,
     category: str | None = None,
     skeleton: str | Path | None = None,
@@ -35,6 +36,7 @@ def evaluate(
         split: The split to score. By default it is the reported one.
         boxes: A detector's boxes in COCO's results format, to run the model on.
         out: A file for the model's poses.
+        format: `dlc` writes a .csv in DeepLabCut's layout. By default the suffix decides.
         report: An `.html` file for the report.
         category: The category to read, where several have keypoints.
         skeleton: A YAML file that overrides the joints, links, sigmas or grouping.
@@ -56,11 +58,11 @@ def evaluate(
     result: Result | None
     if predictions is not None:
         chosen = labels.choose_split(split)
-        found = read_predictions(Path(predictions), labels, chosen)
+        labels, found = read_for_scoring(Path(predictions), labels, chosen)
         result = score_and_report(labels, chosen, found, report)
     else:
         estimator = open_estimator(model_folder(str(model)))
-        result = evaluate_model(estimator, labels, split, boxes, out, report)
+        result = evaluate_model(estimator, labels, split, boxes, out, report, format)
     for saved in filter(None, (out, result and report)):
         tell(f"Saved {saved}")
     return result

@@ -10,6 +10,7 @@ from wasp_pose.cli.options import (
     Boxes,
     Category,
     Data,
+    ResultsFormat,
     SkeletonFile,
     print_json,
 )
@@ -30,6 +31,7 @@ def evaluate(
         Path | None,
         Option(metavar="FILE", help="Save the poses, as `predict` does. For MPII, also as .mat."),
     ] = None,
+    format: ResultsFormat = None,
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Save a report, as an .html file.")
     ] = None,
@@ -40,7 +42,7 @@ def evaluate(
     """Score a model, or a file of predictions, by the data set's own metric."""
     result = wasp_pose.evaluate(
         data, model=model, predictions=predictions, split=split, boxes=boxes, out=out,
-        report=report, category=category, skeleton=skeleton,
+        format=format, report=report, category=category, skeleton=skeleton,
     )  # fmt: skip
     if as_json:
         print_json(result and result.as_json())

@@ -36,6 +36,9 @@ Init = Annotated[
     str | None, Option(metavar="MODEL", help="Start from a model, or an HRNet checkpoint's file.")
 ]
 RunName = Annotated[str | None, Option(metavar="NAME", help="The run to use, where the recipe has several.")]
+ResultsFormat = Annotated[
+    str | None, Option(metavar="NAME", help="dlc writes a .csv in DeepLabCut's layout.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value, and nothing else.")]
 
 

@@ -28,7 +28,8 @@ def complete_splits(data: Annotations) -> Annotations:
     if data.validation_split is not None:
         return replace(data, notes=(*data.notes, *_shared_recordings(data, recordings)))
 
-    training = data.labelled_images("train")
+    if not len(training := data.labelled_images("train")):
+        return data
     joined = _join_near_identical(data, recordings, training)
     long = _long_recordings(data, recordings, training)
     count = len(set(recordings.names[training]))

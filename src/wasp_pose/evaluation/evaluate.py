@@ -20,6 +20,7 @@ def evaluate_model(
     boxes: Path | None = None,
     out: Path | None = None,
     report: Path | None = None,
+    format: str | None = None,
 ) -> Result | None:
     """The score, or None for a split without public labels whose predictions went to `out`.
 
@@ -27,7 +28,7 @@ def evaluate_model(
     """
     chosen = data.choose_split(split)
     if out is not None:
-        require_writable(out, data, boxes)
+        require_writable(out, data, boxes, format, chosen)
     elif chosen in data.unlabelled:
         raise UserError(f"The {chosen} split has no public labels. Write a submission: --out FILE.")
     model = Learnt.read(estimator.folder) if estimator.folder else Learnt(estimator.card)
@@ -42,7 +43,7 @@ def evaluate_model(
     given = None if boxes is None else boxes_from_file(boxes, data, chosen)
     predictions = predict_split(estimator, data, chosen, given)
     if out is not None:
-        write_predictions(out, data, chosen, predictions)
+        write_predictions(out, data, chosen, predictions, format)
     if chosen in data.unlabelled:
         return None
     data = replace(data, caveats=data.caveats + unrecorded_caveats([model], data))

@@ -36,9 +36,10 @@ def boxes_for(card: ModelCard, data: Annotations, split: str) -> Boxes:
     """A model that takes whole images gets those. Others, and any on a benchmark, get true ones."""
     if not len(rows := data.rows(split)):
         raise UserError(f"The {split} split marks nobody. Give a detector's boxes with --boxes.")
-    if data.are_whole_images(rows).all():
+    takes_whole_images = card.model.detect is None
+    if data.are_whole_images(rows).all() and (takes_whole_images or data.is_benchmark):
         return Boxes(data, rows, WHOLE_IMAGE)
-    if card.model.detect or data.is_benchmark or not has_whole_pictures(data):
+    if not takes_whole_images or data.is_benchmark or not has_whole_pictures(data):
         return Boxes(data, rows, TRUE_BOXES)
     images = data.labelled_images(split)
     return _other_boxes(data, images, np.tile([*[np.nan] * 4, 1], (len(images), 1)), WHOLE_IMAGE)
