@@ -11,15 +11,15 @@ import typer
 
 import wasp_pose
 from support import REPOSITORY, code_blocks, tiny_settings
+from wasp_pose.cli import app
 from wasp_pose.core.settings import architectures
+from wasp_pose.core.settings.reading import read_yaml
+from wasp_pose.core.settings.recipe import read_recipe
+from wasp_pose.data.overrides import Overrides
 from wasp_pose.tasks.build import load_network
 from wasp_pose.training.finish import write_model
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.loop import Trainer
-from wasp_pose.cli import app
-from wasp_pose.core.settings.reading import read_yaml
-from wasp_pose.core.settings.recipe import read_recipe
-from wasp_pose.data.overrides import Overrides
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 SETTINGS = (REPOSITORY / "docs" / "settings.md").read_text(encoding="utf-8")

@@ -10,19 +10,19 @@ from wasp_pose.core.errors import UserError
 from wasp_pose.core.extras import import_extra
 
 if TYPE_CHECKING:
+    from wasp_pose.api.check import check
+    from wasp_pose.api.evaluate import evaluate
+    from wasp_pose.api.export import export
     from wasp_pose.api.init import init
+    from wasp_pose.api.load import load
+    from wasp_pose.api.models import models
+    from wasp_pose.api.predict import predict
     from wasp_pose.api.prepare import prepare
     from wasp_pose.api.registry import promote, register, rollback
     from wasp_pose.api.stage import stage
     from wasp_pose.api.submit import job, submit
     from wasp_pose.api.train import train
     from wasp_pose.api.tune import tune
-    from wasp_pose.api.check import check
-    from wasp_pose.api.evaluate import evaluate
-    from wasp_pose.api.export import export
-    from wasp_pose.api.load import load
-    from wasp_pose.api.models import models
-    from wasp_pose.api.predict import predict
     from wasp_pose.core.poses import Poses
     from wasp_pose.core.skeleton import Skeleton
     from wasp_pose.media.drawing_3d import draw

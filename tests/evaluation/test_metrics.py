@@ -13,11 +13,11 @@ from wasp_pose.core import bones
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.skeleton import HUMAN36M, LSP, PENN_ACTION
 from wasp_pose.evaluation.mpjpe import procrustes
-from wasp_pose.runtime.duplicates import suppress_duplicates
 from wasp_pose.evaluation.predictions_file import read_predictions
 from wasp_pose.evaluation.result import Predictions
 from wasp_pose.evaluation.score import score
 from wasp_pose.formats.read import read_dataset
+from wasp_pose.runtime.duplicates import suppress_duplicates
 
 
 def score_file(data, records, tmp_path):

@@ -8,10 +8,10 @@ from safetensors.torch import save_file
 from torch import nn
 
 from support import REPOSITORY
-from wasp_pose.networks import packing
 from wasp_pose.core.settings.architectures import ARCHITECTURES
 from wasp_pose.core.settings.run import ModelSettings
 from wasp_pose.core.skeleton import HUMAN36M
+from wasp_pose.networks import packing
 from wasp_pose.networks.engine import TorchEngine
 from wasp_pose.networks.folding import fold
 from wasp_pose.networks.modulation import GaussianModulation, modulated_deconvolution

@@ -22,7 +22,8 @@ Category = Annotated[
     str | None, Option(metavar="NAME", help="The category to read, where several have keypoints.")
 ]
 SkeletonFile = Annotated[
-    str | None, Option(metavar="FILE", help="A YAML file that overrides the skeleton or the grouping.")
+    str | None,
+    Option(metavar="FILE", help="A YAML file that overrides the skeleton or the grouping."),
 ]
 Inputs = Annotated[
     list[str],
@@ -35,9 +36,11 @@ Architecture = Annotated[str | None, Option(metavar="NAME", help="One of `wasp-p
 Init = Annotated[
     str | None, Option(metavar="MODEL", help="Start from a model, or an HRNet checkpoint's file.")
 ]
-RunName = Annotated[str | None, Option(metavar="NAME", help="The run to use, where the recipe has several.")]
+RunName = Annotated[
+    str | None, Option(metavar="NAME", help="The run to use, where the recipe has several.")
+]
 ResultsFormat = Annotated[
-    str | None, Option(metavar="NAME", help="dlc writes a .csv in DeepLabCut's layout.")
+    str | None, Option(metavar="NAME", help="With `dlc`, a .csv has DeepLabCut's layout.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON value, and nothing else.")]
 

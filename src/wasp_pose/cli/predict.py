@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import wasp_pose
-from wasp_pose.cli.options import Boxes, Model
+from wasp_pose.cli.options import Boxes, Model, ResultsFormat
 
 INPUT_HELP = "Images, videos or folders. Or one camera's number, or one RTSP or HTTP stream's URL."
 OUT_HELP = (
@@ -21,9 +21,7 @@ def predict(
         Option(metavar="NAME", help="Hub name or folder of an object detector that finds boxes."),
     ] = None,
     out: Annotated[str | None, Option(metavar="FILE", help=OUT_HELP)] = None,
-    format: Annotated[
-        str | None, Option(metavar="NAME", help="With `dlc`, a .csv has DeepLabCut's layout.")
-    ] = None,
+    format: ResultsFormat = None,
     draw: Annotated[
         str | None,
         Option(metavar="DIR", help="Save the images and videos here, with the poses drawn."),

@@ -8,11 +8,10 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from wasp_pose.core.poses import Poses, rows_by_value
 from wasp_pose.data.annotations import Annotations
-from wasp_pose.runtime.duplicates import similarities
 from wasp_pose.evaluation.bootstrap import ApTally
 from wasp_pose.evaluation.result import JointErrors, Predictions, Result, joint_means
+from wasp_pose.runtime.duplicates import similarities
 
 STATISTICS = [
     kind + part for kind in ("ap", "ar") for part in ("", "50", "75", "_medium", "_large")

@@ -7,15 +7,15 @@ import numpy as np
 
 from wasp_pose.core.console import with_progress
 from wasp_pose.core.errors import UserError
-from wasp_pose.core.geometry import BOX_PADDING, enclosing_boxes
+from wasp_pose.core.geometry import enclosing_boxes
 from wasp_pose.core.poses import Poses
 from wasp_pose.data.annotations import Annotations, Instances, is_prepared
 from wasp_pose.data.shards import Prepared, has_whole_pictures
 from wasp_pose.evaluation.crops import crops_of, map_pictures
-from wasp_pose.runtime.duplicates import crop_areas, NMS_THRESHOLD, suppress_duplicates
 from wasp_pose.evaluation.result import Predictions
 from wasp_pose.formats.coco_results import locate, read_boxes, unknown_images
 from wasp_pose.runtime.card import ModelCard
+from wasp_pose.runtime.duplicates import NMS_THRESHOLD, crop_areas, suppress_duplicates
 from wasp_pose.runtime.estimator import Estimator
 from wasp_pose.runtime.model import BoxFinder
 

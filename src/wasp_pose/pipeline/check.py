@@ -16,8 +16,14 @@ from wasp_pose.data.shards import is_prepared
 from wasp_pose.data.survey import Survey
 from wasp_pose.evaluation.crops import crops_of
 from wasp_pose.evaluation.report.pictures import subject_crops
-from wasp_pose.media.drawing import DRAWING_SUFFIXES, is_drawing, contact_sheet, drawn_crop, save_picture
-from wasp_pose.media.images import SUFFIXES, UnreadableImage
+from wasp_pose.media.drawing import (
+    DRAWING_SUFFIXES,
+    contact_sheet,
+    drawn_crop,
+    is_drawing,
+    save_picture,
+)
+from wasp_pose.media.images import UnreadableImage
 
 SHEET_SUBJECTS, SHEET_VIEWS, TILE = 10, 4, (256, 256)
 
