@@ -178,3 +178,13 @@ def test_a_report_replaces_only_a_report(tmp_path):
     (tmp_path / "notes.html").write_text("mine")
     with pytest.raises(wasp_pose.UserError, match="would be lost"):
         wasp_pose.evaluate(root, predictions=nothing, report="notes.html")
+
+
+@pytest.mark.parametrize("option", ["model", "predictions", "skeleton"])
+def test_a_urls_password_is_never_echoed(tmp_path, option):
+    root = exports.cvat(tmp_path / "export", mice(tmp_path, 12))
+    options = {"model" if option == "model" else "predictions": "absent.json"}
+    with pytest.raises(wasp_pose.UserError) as failure:
+        wasp_pose.evaluate(root, **options | {option: "https://me:hunter2@127.0.0.1/a.json"})
+    assert "hunter2" not in str(failure.value)
+    assert "models:/a@champion" in str(wasp_pose.UserError("models:/a@champion"))

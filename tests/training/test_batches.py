@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -109,3 +111,12 @@ def test_held_out_people_are_trained_on_only_when_asked(prepared):
 def test_settings_that_do_not_fit_the_data_are_refused(prepared, changes, message):
     with pytest.raises(UserError, match=message):
         plan_job(tiny_settings(**changes), [prepared()])
+
+
+def test_a_clip_follows_one_of_several_tracked_subjects(synthetic, tmp_path):
+    data = read_dataset(synthetic("clips"))
+    twice = data.instances[np.arange(len(data.instances)).repeat(2)]
+    tracks = 2 * twice.tracks + np.arange(len(twice)) % 2
+    prepare(data.with_instances(replace(twice, tracks=tracks)), tmp_path / "out", PrepareSettings())
+    clips = batches_for([Prepared(tmp_path / "out")], model__name="unipose-lstm-resnet18").clips
+    assert (tracks[clips] == tracks[clips[:, :1]]).all() and (np.diff(clips) == 2).all()

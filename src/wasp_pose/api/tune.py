@@ -34,10 +34,15 @@ def tune(
     After an interruption, the same call resumes the search.
 
     Args:
-        data: As for `train`, and so are `init`, `model`, `params`, `run`, `category` and
-            `skeleton`.
+        data: The data sets, as for `train`. The first one gives the validation data.
         out: The folder for the table, the plot and best.yaml. Other files in it stay.
         settings: As for `train`. The `tune` section describes the search.
+        init: A model to start each trial from, or the file of an HRNet checkpoint.
+        model: The architecture, which is one of the names that `models` lists.
+        params: A recipe's params.yaml.
+        run: Which of the recipe's runs to search, if it has several.
+        category: Which category to read, if several have keypoints.
+        skeleton: A YAML file that overrides joints, pairs, links or sigmas.
 
     Returns:
         The best choice, the path of best.yaml, and a row for each trial.

@@ -147,6 +147,8 @@ def _one_thread(_: int) -> None:
 def _clips(prepared: Prepared, splits: tuple[str, ...], frames: int) -> np.ndarray:
     """(S, frames) rows of the clip that starts at each row. A short clip repeats its last frame."""
     rows = prepared.training_rows(*splits)
+    if frames > 1:  # where a frame has several subjects, their rows take turns
+        rows = rows[np.argsort(prepared.annotations.instances.tracks[rows], kind="stable")]
     tracks = prepared.annotations.instances.tracks[rows]
     starts = np.flatnonzero((np.diff(tracks, prepend=-2) != 0) | (tracks < 0))
     lengths = np.diff(starts, append=len(rows))

@@ -141,7 +141,7 @@ def _parse_override(text: str) -> tuple[str, Any]:
         raise UserError(f"'{text}' is not of the form KEY=VALUE, such as train.epochs=5.")
     try:
         return key, YAML(typ="safe", pure=True).load(value)
-    except YAMLError:
+    except (YAMLError, RecursionError):
         raise UserError(f"The value of {key} is not valid YAML. Write a list as [1,2,3].") from None
 
 
