@@ -113,8 +113,13 @@ class Storage:
 
     def rename(self, folder: str, new_name: str) -> None:
         """Does nothing if `folder` is gone, as it is when another process has just renamed it."""
+        old, new = f"{self.root}/{folder}", f"{self.root}/{new_name}"
         with self._reaching() as filesystem, suppress(FileNotFoundError):
-            filesystem.mv(f"{self.root}/{folder}", f"{self.root}/{new_name}", recursive=True)
+            if not self.is_remote:
+                Path(old).rename(new)
+                return
+            for file in filesystem.find(old):  # S3 has no folders, and ours hold only files
+                filesystem.mv(file, f"{new}/{Path(file).name}")
 
     @contextmanager
     def _reaching(self) -> Iterator[Any]:
