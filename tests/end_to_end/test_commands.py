@@ -185,7 +185,9 @@ def read_search(folder):
 def test_a_search_prunes_repeats_and_resumes(prepared, tmp_path):
     copy_empty_database()
     command = "tune", prepared().folder, *TINY, "tune={trials: 6, epochs: 4}"
+    handler = signal.getsignal(signal.SIGINT)
     wasp_here(*command, "--out", "whole")
+    assert signal.getsignal(signal.SIGINT) == handler
     table, best = read_search(tmp_path / "whole")
     assert table.splitlines()[1].startswith('1,"[6, 12, 18, 24]",3')
     assert (table.count("best"), len(table.splitlines())) == (1, 7)

@@ -6,6 +6,7 @@ leaves no workers behind, and a killed search resumes by replaying the curves th
 
 import io
 import json
+import signal
 import time
 import uuid
 import warnings
@@ -22,7 +23,7 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
 from wasp_pose.cluster.resources import Allocation, allocate
-from wasp_pose.cluster.start import ray_scratch
+from wasp_pose.cluster.start import ray_scratch, restoring_signal
 from wasp_pose.cluster.train import train_on_ray
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import digest
@@ -131,7 +132,12 @@ def search_on_ray(
             ray_tune.report({"epoch": 0, "score": DIVERGED_SCORE, "mistake": str(mistake)})
 
     # The paper's setting may lie outside a range on purpose, and Tune's banner tells users nothing.
-    with ray_scratch() as scratch, redirect_stdout(io.StringIO()), warnings.catch_warnings():
+    with (
+        ray_scratch() as scratch,
+        restoring_signal(signal.SIGINT),
+        redirect_stdout(io.StringIO()),
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", "Fixed parameter .* is out of range")
         results = ray_tune.Tuner(
             ray_tune.with_resources(trial, reserved),
