@@ -4,8 +4,8 @@ export DVC_NO_ANALYTICS := 1
 export DVC_STUDIO_OFFLINE := 1
 DATA ?= $(or $(WASP_POSE_TEST_DATA),data)
 READY := .venv/.ready
-# Two test files at a time, since most of a test is a process starting on one core.
-PYTEST := .venv/bin/pytest --numprocesses=2 --dist=loadfile
+# Two test files at a time, each on one core, in the order that tests/conftest.py gives them.
+PYTEST := .venv/bin/pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 .PHONY: setup repro test test-full lint format bench
 

@@ -20,6 +20,12 @@ from wasp_pose.training.loop import Trainer
 collect_seldom()
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that the two workers finish at about the same time."""
+    items.sort(key=lambda item: item.path.parent.name != "end_to_end")
+    items.sort(key=lambda item: item.path.name != "test_default_recipe.py")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _private_environment(tmp_path_factory):
     """No test sees the developer's cluster, registry, cloud account or cache."""

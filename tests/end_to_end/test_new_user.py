@@ -83,6 +83,7 @@ def test_the_docs_lead_from_an_export_to_a_champion(tmp_path):
     shutil.copytree(project / "outputs/models/pose", tmp_path / "MODEL")
     follow("docs/predicting.md", tmp_path, env)
     assert len(json.loads((tmp_path / "poses.json").read_text())) == 3
+    follow("docs/exporting.md", tmp_path, env)
     assert '"ap"' in follow("docs/evaluating.md", tmp_path, env)
 
 
