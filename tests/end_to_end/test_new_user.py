@@ -51,6 +51,7 @@ def follow(page, folder, env):
     return output
 
 
+@pytest.mark.usefixtures("two_cores")
 def test_the_docs_lead_from_an_export_to_a_champion(tmp_path):
     hub_model("timm/resnet18.a1_in1k")
     run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=REPOSITORY)
