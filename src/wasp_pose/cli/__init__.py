@@ -18,8 +18,7 @@ from wasp_pose.cli import (
     train,
     tune,
 )
-from wasp_pose.core.console import without_passwords
-from wasp_pose.core.errors import UserError
+from wasp_pose.core.errors import UserError, without_passwords
 from wasp_pose.core.memory import collect_seldom
 
 app = typer.Typer(

@@ -1,6 +1,5 @@
 """Messages and progress bars. They go to standard error, and results to standard output."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -15,6 +14,8 @@ from rich.progress import (
 )
 from rich.table import Column, Table
 
+from wasp_pose.core.errors import without_passwords
+
 Item = TypeVar("Item")
 
 # No markup: file and joint names are the user's text.
@@ -23,11 +24,6 @@ console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_
 
 def tell(message: str) -> None:
     console.print(without_passwords(message))
-
-
-def without_passwords(text: str) -> str:
-    """Remove `user:password@` from URLs, and from URLs that became paths, which have one slash."""
-    return re.sub(r"(:/{1,2})[^\s/:]*:[^\s/]*@", r"\1", text)
 
 
 def progress_bar(*extra: ProgressColumn) -> Progress:
