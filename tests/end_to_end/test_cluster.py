@@ -12,7 +12,7 @@ import pytest
 import wasp_pose
 from support import REPOSITORY, TINY, layouts, run, wasp
 from support.commands import copy_empty_database, environment, wasp_here
-from support.projects import project, small_recipe
+from support.projects import bare_project, project, repro_here, small_recipe
 from support.servers import Background, wait_for
 from wasp_pose.core.files import file_digest
 from wasp_pose.core.settings.cluster import ClusterSettings
@@ -36,17 +36,21 @@ def test_prepare_on_the_cluster_gives_the_same_shards(cluster, synthetic, prepar
     assert Prepared(tmp_path / "out").fingerprint == prepared("clips").fingerprint
 
 
-def test_no_failure_changes_a_bit_of_the_weights(cluster, s3, prepared, tmp_path):
+def test_no_failure_changes_a_bit_of_the_weights(cluster, s3, tmp_path):
     """One run loses a worker, then a node, then its storage, then its driver."""
-    copy_empty_database()
-    settings = *TINY, "train.epochs=25", "train.validate_every=5", "model.dropout=0.2"
-    command = "train", prepared().folder, *settings, "--out"
-    wasp_here(*command, "whole", env=on(cluster))
+    params = small_recipe(train={"epochs": 25, "batch_size": 6, "validate_every": 5})
+    params["runs"]["a"]["model"] = params["runs"]["a"]["model"] | {"dropout": 0.2}
+    whole, broken = (bare_project(tmp_path / name, params) for name in ("whole", "broken"))
+    for folder in (whole, broken):
+        repro_here(folder, "tune@a")
+    with environment(on(cluster)):
+        repro_here(whole, "train@a")
     shards = {path: path.stat().st_mtime_ns for path in cluster.folder.glob("node-*/*/crops-*")}
     assert len(shards) == 2
 
     def attempt():
-        return Background("wasp-pose", *command, "broken", env=on(cluster), log="log")
+        command = "dvc", "repro", "--single-item", "train@a"
+        return Background(*command, cwd=broken, env=on(cluster), log=tmp_path / "log")
 
     def await_an_epoch(training, resumes):
         training.await_output(rf"(?s)(resuming from step.*){{{resumes}}}\nepoch")
@@ -67,10 +71,11 @@ def test_no_failure_changes_a_bit_of_the_weights(cluster, s3, prepared, tmp_path
     with attempt() as training:
         await_an_epoch(training, resumes=1)
     wait_for(lambda: not cluster.training_workers())
-    output = wasp_here(*command, "broken", env=on(cluster)).stderr
-    assert int(re.search(r"resuming from step (\d+)", output)[1]) >= 12
+    with attempt() as training:
+        assert int(re.search(r"resuming from step (\d+)", training.finish())[1]) >= 12
 
-    assert len({file_digest(tmp_path / f / "model.safetensors") for f in ("whole", "broken")}) == 1
+    weights = {file_digest(f / "outputs/models/a/model.safetensors") for f in (whole, broken)}
+    assert len(weights) == 1
     assert all(path.stat().st_mtime_ns == time for path, time in shards.items())
 
 
