@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from support import REPOSITORY, tiny_settings
 from wasp_pose.core.memory import collect_seldom
@@ -94,9 +95,20 @@ def saved(prepared, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def learnt(tmp_path_factory):
-    """A model that has really learnt, and the folders of its original and prepared data."""
-    folder = tmp_path_factory.mktemp("learnt")
+def learnt(tmp_path_factory, worker_id):
+    """A model that has really learnt, and the folders of its original and prepared data.
+
+    It takes most of a minute, so pytest's workers share it.
+    """
+    own = tmp_path_factory.getbasetemp()
+    folder = (own if worker_id == "master" else own.parent) / "learnt"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "model").exists():
+            learn(folder)
+    return folder
+
+
+def learn(folder):
     generate(SyntheticSettings(train=1200, val=40, test=150), folder / "original")
     prepare(read_dataset(folder / "original"), folder / "prepared", PrepareSettings(resolution=80))
     settings = tiny_settings(
@@ -107,7 +119,6 @@ def learnt(tmp_path_factory):
     data = Prepared(folder / "prepared")
     job = plan_job(settings, [data])
     write_model(folder / "model", job, Trainer(job, [data]).run(), data, {})
-    return folder
 
 
 @pytest.fixture

@@ -58,6 +58,7 @@ def settings_for(data, settings=None, params=None, **options):
 @pytest.mark.usefixtures("database")
 def test_it_returns_the_model_and_leaves_the_process_as_it_was(synthetic, monkeypatch):
     monkeypatch.setenv("WASP_POSE_CACHE", "cache")
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", False)
     threads, random_state = torch.get_num_threads(), torch.get_rng_state()
     with torch.no_grad():
         model = wasp_pose.train(
