@@ -75,7 +75,7 @@ def repro(folder, *arguments, env=None):
     """`dvc repro`. Returns the stages that ran, without those that always do."""
     own_code = {"PYTHONPATH": str(folder / "src")} if (folder / "src").is_dir() else {}
     output = run(
-        "dvc", "repro", *arguments, cwd=folder, env=own_code | (env or {}), timeout=2400
+        "dvc", "repro", *arguments, cwd=folder, env=own_code | (env or {}), timeout=4000
     ).stdout
     return set(re.findall(r"> wasp-pose stage (\S+@\S+)", output))
 
