@@ -5,10 +5,9 @@ file's arrays, because sleap-io makes several Python objects for each of them.
 """
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -32,12 +31,10 @@ from wasp_pose.formats.pose_table import (
     picture_name,
     recordings_of,
 )
-from wasp_pose.formats.predicted import AUTHOR, Header, ResultsFormat, Source, Spool, spooling
-from wasp_pose.media.images import upright_size, visible_files
+from wasp_pose.media.images import visible_files
 
 USER, PREDICTED = 0, 1  # the types of instance
 POINTS = {USER: "points", PREDICTED: "pred_points"}
-CHUNK = 10_000  # poses that are written at a time
 
 
 class Contents(NamedTuple):
@@ -48,7 +45,7 @@ class Contents(NamedTuple):
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
     h5py = import_extra("h5py", "formats")
     try:
         with h5py.File(path, "r") as file:
@@ -60,14 +57,14 @@ def _opened(path: Path) -> Iterator[Any]:
 
 
 def _count(path: Path, kind: int) -> int:
-    with _opened(path) as file:
+    with opened(path) as file:
         return int((file["instances"]["instance_type"] == kind).sum())
 
 
 def _contents(path: Path, kind: int, category: str | None = None) -> Contents:
     """The instances of one type. With the labels come the frames that are marked as empty."""
     slp = import_extra("sleap_io.io.slp", "formats")
-    with _opened(path) as file:
+    with opened(path) as file:
         videos, skeletons = slp.read_videos(str(path), False), slp.read_skeletons(str(path))
         instances = file["instances"][:]
         instances = instances[instances["instance_type"] == kind]
@@ -141,7 +138,7 @@ def _dataset(video: Any) -> str:
     return str(video.backend_metadata.get("dataset") or "")
 
 
-def _read_results(path: Path) -> PoseTable:
+def read_results(path: Path) -> PoseTable:
     """A file without predictions gives its labels, to compare two people's work."""
     if _count(path, PREDICTED):
         return _contents(path, PREDICTED).table
@@ -244,109 +241,3 @@ def _extracted(holder: Path, dataset: str, stem: str, numbers: list[int]) -> Pat
     status = holder.stat()  # a package may hold many videos and gigabytes, so it is not hashed
     version = str(holder.resolve()), status.st_size, status.st_mtime_ns
     return cached(("sleap", version, dataset, name, numbers), fill) / name
-
-
-def _require(sources: Sequence[Source]) -> None:
-    import_extra("sleap_io", "formats")
-
-
-def _save(path: Path, header: Header, spool: Spool) -> None:
-    """sleap-io writes a file without frames, whose empty arrays we then replace."""
-    import h5py
-    import sleap_io
-
-    pictures, poses = spool
-    videos, video_of_source, frame_of_source = _videos(header)
-    # Each video numbers its tracks from 0, and SLEAP has one list of tracks for all videos.
-    is_tracked, sources = poses["track"] >= 0, pictures["source"][poses["picture"]]
-    pairs = np.column_stack([sources, poses["track"]])[is_tracked]
-    distinct, numbers = np.unique(pairs, axis=0, return_inverse=True)
-    tracks = np.full(len(poses), -1)
-    tracks[is_tracked] = numbers
-    names = [
-        f"{header.sources[source].name}/" * (len(videos) > 1) + f"track_{track}"
-        for source, track in distinct.tolist()
-    ]
-    skeleton = header.skeleton
-    labels = sleap_io.Labels(
-        videos=videos,
-        skeletons=[
-            sleap_io.Skeleton(
-                list(skeleton.joints), list(skeleton.links), list(skeleton.flip_pairs)
-            )
-        ],
-        tracks=[sleap_io.Track(name) for name in names],
-        provenance={"predictor": AUTHOR},
-    )
-    sleap_io.save_slp(labels, str(path), verbose=False)
-
-    with h5py.File(path, "a") as file:
-        file.attrs["written_by"] = AUTHOR
-
-        def resized(name: str, length: int) -> Any:
-            dtype = file[name].dtype
-            del file[name]
-            return file.create_dataset(name, (length,), dtype)
-
-        def fill(array: Any, start: int, **columns: Any) -> None:
-            rows = np.zeros(len(next(iter(columns.values()))), array.dtype)
-            for name, column in columns.items():
-                rows[name] = column
-            array[start : start + len(rows)] = rows
-
-        ends, source, joints = pictures["count"].cumsum(), pictures["source"], len(skeleton)
-        fill(
-            resized("frames", len(pictures)), 0, frame_id=np.arange(len(pictures)),
-            video=video_of_source[source],
-            frame_idx=np.where(pictures["frame"] < 0, frame_of_source[source], pictures["frame"]),
-            instance_id_start=ends - pictures["count"], instance_id_end=ends,
-        )  # fmt: skip
-        instances = resized("instances", len(poses))
-        points = resized(POINTS[PREDICTED], len(poses) * joints)
-        for start in range(0, len(poses), CHUNK):
-            chunk = poses[start : start + CHUNK]
-            ids, (x, y, score) = start + np.arange(len(chunk)), chunk["triplets"].reshape(-1, 3).T
-            fill(
-                instances, start, instance_id=ids, instance_type=PREDICTED,
-                frame_id=chunk["picture"], track=tracks[ids], from_predicted=-1,
-                score=chunk["score"], point_id_start=ids * joints, point_id_end=(ids + 1) * joints,
-            )  # fmt: skip
-            fill(points, start * joints, x=x, y=y, score=score, visible=np.isfinite(x))
-
-
-def _videos(header: Header) -> tuple[list[Any], np.ndarray, np.ndarray]:
-    """sleap-io's videos; each source's position among them; and each image's frame number.
-
-    SLEAP takes a list of images as one video, if they all have the same size.
-    """
-    import sleap_io
-
-    lists: dict[Any, list[int]] = {}
-    for number, source in enumerate(header.sources):
-        key = source.name if source.is_video else upright_size(Path(source.path))
-        lists.setdefault(key, []).append(number)
-    videos: list[Any] = []
-    rows, frames = np.zeros((2, len(header.sources)), int)
-    for numbers in lists.values():
-        rows[numbers], frames[numbers] = len(videos), range(len(numbers))
-        sources = [header.sources[number] for number in numbers]
-        # A stream goes by its name, so that SLEAP does not connect to it.
-        paths = [s.name if isinstance(s.path, str) else os.path.abspath(s.path) for s in sources]
-        backend: dict[str, Any] = {"filename": paths[0], "grayscale": False}
-        backend |= {"bgr": True} if sources[0].is_video else {"filenames": paths}
-        filename = paths[0] if sources[0].is_video else paths
-        videos.append(sleap_io.Video(filename, backend_metadata=backend, open_backend=False))
-    return videos, rows, frames
-
-
-def _is_ours(path: Path) -> bool:
-    """SLEAP drops our mark when it saves the file, so corrected joints and tracks are safe."""
-    import_extra("h5py", "formats")
-    with suppress(UserError), _opened(path) as file:
-        return file.attrs.get("written_by") == AUTHOR and not len(file[POINTS[USER]])
-    return False
-
-
-SLP = ResultsFormat(
-    "sleap", ".slp", partial(spooling, save=_save), _read_results, _is_ours, _require
-)

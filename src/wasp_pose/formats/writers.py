@@ -8,7 +8,7 @@ from pathlib import Path
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import require_lasting
-from wasp_pose.formats import deeplabcut, results, sleap
+from wasp_pose.formats import deeplabcut, deeplabcut_writer, results, sleap_writer
 from wasp_pose.formats.pose_table import PoseTable
 from wasp_pose.formats.predicted import Header, ResultsFormat, Source, Write
 from wasp_pose.runtime.card import ModelCard
@@ -16,7 +16,7 @@ from wasp_pose.runtime.card import ModelCard
 __all__ = ["Source", "Write", "read_results", "require_results_file", "results_writer"]
 
 # Without --format, a file gets the first format that has its suffix.
-FORMATS = (results.JSON, results.CSV, deeplabcut.CSV, deeplabcut.H5, sleap.SLP)
+FORMATS = (results.JSON, results.CSV, deeplabcut_writer.CSV, deeplabcut_writer.H5, sleap_writer.SLP)
 PARTIAL = ".partial"
 
 
