@@ -25,9 +25,11 @@ def read_json(path: Path) -> Any:
     except ValueError as error:
         raise UserError(f"{path} is not valid JSON ({error}). Export or save it again.") from None
     except RecursionError:
-        raise UserError(
-            f"{path} is nested too deeply to be read. Check that it is the right file."
-        ) from None
+        raise nested_too_deeply(path) from None
+
+
+def nested_too_deeply(path: Path) -> UserError:
+    return UserError(f"{path} is nested too deeply to be read. Check that it is the right file.")
 
 
 def read_versioned(path: Path, supported: int) -> dict[str, Any]:

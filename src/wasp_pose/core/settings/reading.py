@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from wasp_pose.core.errors import UserError, suggestion
-from wasp_pose.core.files import replacing
+from wasp_pose.core.files import nested_too_deeply, replacing
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -21,9 +21,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())[:300]}") from None
     except RecursionError:
-        raise UserError(
-            f"{path} is nested too deeply to be read. Check that it is the right file."
-        ) from None
+        raise nested_too_deeply(path) from None
     if not isinstance(values, dict):
         raise UserError(f"{path} must hold keys with values, each as `key: value`.")
     return values
