@@ -10,7 +10,7 @@ import pytest
 
 from support import layouts
 from wasp_pose.core.errors import UserError
-from wasp_pose.data.sources import fetch, public_name, unpack
+from wasp_pose.data.sources import fetch, holds_secret, public_name, unpack
 from wasp_pose.formats.read import read_dataset
 
 
@@ -100,7 +100,12 @@ def test_urls_that_differ_in_their_query_are_different_files(tmp_path, web):
         ("HTTPS://hunter2@host/a.zip?token=hunter2", "HTTPS://host/a.zip"),
         ("rtsp://me:hun/ter#2@?@host:554/a", "rtsp://host:554/a"),
         ("sftp:/me:hunter2@host/a.zip", "sftp:/host/a.zip"),
-        ("gs://host:8000/a@2x.zip", "gs://host:8000/a@2x.zip"),
+        ("ftp://me:hun ter2@host/a.zip", "ftp://host/a.zip"),
+        ("ftp://me:12/hunter2@host/a.zip", "ftp://..."),
+        ("ftp://host:8000/a.zip?key=p@hunter2", "ftp://..."),
+        ("gs://host:8000/a@2x.zip", "gs://..."),
+        ("gs://host:8000/a.zip", "gs://host:8000/a.zip"),
+        ("gs://bucket/a@2x.zip", "gs://bucket/a@2x.zip"),
         ("C:/me@home/what?.zip", "C:/me@home/what?.zip"),
     ],
 )
@@ -109,6 +114,30 @@ def test_no_password_is_shown_whatever_the_scheme(source, shown):
     with pytest.raises(UserError) as failure:
         fetch(source)
     assert str(failure.value).startswith(f"{shown} does not exist")
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("http://me:12/hunter2@host/x", "http://..."),
+        ("https://hunter2@host/x", "https://host/x"),
+        ("http://proxy/?to=http://me:hunter2@host/x", "http://proxy/?to=http://host/x"),
+        ("sqlite:///a/b@c.db", "sqlite:///a/b@c.db"),
+        ("http://host:8265 or models:/pose@champion", "http://host:8265 or models:/pose@champion"),
+    ],
+)
+def test_no_message_shows_a_password(written, shown):
+    assert str(UserError(f"See {written} first.")) == f"See {shown} first."
+
+
+def test_a_port_before_a_path_with_an_at_sign_is_no_password(tmp_path, web):
+    for folder in "ab":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "export@2x.zip").write_text(folder)
+    sources = [f"http://{web[0]}/{folder}/export@2x.zip" for folder in "ab"]
+    assert [(fetch(source) / "export@2x.zip").read_text() for source in sources] == ["a", "b"]
+    assert not holds_secret(sources[0])
+    assert holds_secret("http://me:hunter2@host/a.zip") and holds_secret("s3://bucket/a?key=b")
 
 
 @pytest.mark.parametrize("member", ["data.yaml", "labels/train/0.txt", "images/train/0.jpg"])

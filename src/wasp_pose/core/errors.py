@@ -4,9 +4,13 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-# The `user:password@` of a URL, which as a `Path` has one slash. Digits and then a slash are a
-# port, and a model's alias is no secret.
-CREDENTIALS = re.compile(r"\b(?!models:)([A-Za-z][\w+.-]+:/+)[^\s/:]*:(?!\d+/)\S*@")
+# A URL's scheme, and the rest of it. As a `Path`, a URL keeps only one of its two slashes.
+URL = re.compile(r"([A-Za-z][\w+.:-]+:/+)(.*)", re.DOTALL)
+URL_IN_TEXT = re.compile(r"\b(?!models:)[A-Za-z][\w+.-]+:/\S*@\S*")  # an alias is no secret
+# People also paste passwords that hold a /, a ? or a #.
+CREDENTIALS = re.compile(r"[^/:]*:.*@|[^/?#]*@", re.DOTALL)
+# `a:12/b@c` is either a password and a host, or a port and a path, which may hold a secret too.
+PORT_OR_PASSWORD = re.compile(r"[^/:]*:\d+[/?#].*@", re.DOTALL)
 
 
 class UserError(Exception):
@@ -18,7 +22,19 @@ class UserError(Exception):
 
 def without_passwords(message: str) -> str:
     """Any message can hold a URL, since one may be given in place of any path."""
-    return CREDENTIALS.sub(r"\1", message)
+    return URL_IN_TEXT.sub(lambda url: without_credentials(url[0]), message)
+
+
+def without_credentials(source: str) -> str:
+    """A path as it is, or a URL without its `user:password@`. In doubt, only its scheme is left."""
+    if not (url := URL.fullmatch(source)):
+        return source
+    scheme, rest = url.groups()
+    if PORT_OR_PASSWORD.match(rest):
+        return f"{scheme}..."
+    if credentials := CREDENTIALS.match(rest):
+        return scheme + rest[credentials.end() :]
+    return scheme + without_passwords(rest)  # its path or its query may hold another URL
 
 
 def suggestion(wrong: str, valid: Iterable[str]) -> str:

@@ -11,17 +11,13 @@ from urllib.parse import unquote, urlsplit
 
 from wasp_pose.core.cache import cache_folder, cached
 from wasp_pose.core.console import tell
-from wasp_pose.core.errors import UserError
+from wasp_pose.core.errors import URL, UserError, without_credentials
 from wasp_pose.core.extras import import_extra
 from wasp_pose.core.files import file_digest
 from wasp_pose.media.images import visible_files
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 VERSION_KEYS = ("size", "ETag", "Last-Modified", "Content-MD5", "mtime")
-# `Path` turns the two slashes of a URL into one.
-SCHEME = re.compile(r"[a-z][a-z0-9+.:-]+://?", re.IGNORECASE)
-# People also paste passwords that hold a /, a ? or a #. Digits and then a slash are a port.
-CREDENTIALS = re.compile(r"[^/:]*:(?!\d+/).*@|[^/?#]*@")
 
 
 def is_url(source: str) -> bool:
@@ -30,11 +26,12 @@ def is_url(source: str) -> bool:
 
 def public_name(source: str) -> str:
     """A path as it is, or a URL of any scheme without its password and its query."""
-    if not (scheme := SCHEME.match(source)):
-        return source
-    rest = source[scheme.end() :]
-    credentials = CREDENTIALS.match(rest)
-    return scheme[0] + re.split("[?#]", rest[credentials.end() if credentials else 0 :])[0]
+    return re.split("[?#]", without_credentials(source))[0] if URL.match(source) else source
+
+
+def holds_secret(source: str) -> bool:
+    """Whether a download would send a login or a query. An @ in the path is neither."""
+    return bool(URL.match(source) and re.search(r":/+[^/]*@|[?#]", source))
 
 
 def fetch(source: str) -> Path:
@@ -72,9 +69,10 @@ def fetch(source: str) -> Path:
                 filesystem.get_file(path, str(targets[0]))
 
         versions = [[r, *(str(d.get(key)) for key in VERSION_KEYS)] for r, d in files.values()]
-        # The query can choose the file. Only a hash of the key is stored.
-        query = urlsplit(source).query
-        return cached([f"{name}?{query}" if query else name, versions], download)
+        # The login does not choose the file, but the query can. Only a hash of the key is stored.
+        url = urlsplit(source)
+        address = url._replace(netloc=url.netloc.rpartition("@")[2], fragment="").geturl()
+        return cached([address, versions], download)
     except UserError:
         raise
     except Exception as error:

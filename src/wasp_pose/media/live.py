@@ -13,13 +13,12 @@ from threading import Condition, Event, Thread
 
 import cv2
 
-from wasp_pose.core.errors import UserError
+from wasp_pose.core.errors import URL, UserError
 from wasp_pose.media.images import UnreadableImage
 from wasp_pose.media.video import Frame, open_video
 
 SCHEMES = ("rtsp", "rtsps", "http", "https")
-URL = re.compile(r"([A-Za-z][\w+.-]+):/+(.*)", re.DOTALL)  # a Path keeps only one of the slashes
-# A password may hold any character. With an @ after a slash, the host is therefore not certain.
+# A stream is named by its host alone. With an @ after a slash, the host is not certain.
 HOST = re.compile(r"(?:[^/?#]*@)?((?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d+)?)(?:[/?#][^@]*)?")
 TIMEOUT_SECONDS = 10
 STREAM_OPTIONS = {
@@ -48,7 +47,7 @@ def live_source(source: object) -> LiveSource | None:
         return LiveSource(int(text), f"camera {text}")
     if not (url := URL.fullmatch(text)):
         return None
-    scheme, host = url[1].lower(), HOST.fullmatch(url[2])
+    scheme, host = url[1].rstrip(":/").lower(), HOST.fullmatch(url[2])
     name = f"{scheme}://{host[1] if host else 'stream'}"
     if scheme not in SCHEMES:
         raise UserError(

@@ -20,7 +20,7 @@ from wasp_pose.core.settings.run import RunSettings
 from wasp_pose.core.versions import PACKAGE
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.data.shards import is_prepared
-from wasp_pose.data.sources import is_url, public_name
+from wasp_pose.data.sources import holds_secret, is_url
 from wasp_pose.formats.read import read_dataset
 from wasp_pose.pipeline.check import findings, print_findings, surveyed
 from wasp_pose.pipeline.datasets import sized_for
@@ -89,7 +89,7 @@ def _packaged_recipe(name: str | None) -> Any:
 
 def _checked_data(source: str, labels: LabelSettings) -> Annotations:
     """The labels, unless a project could not train on them."""
-    if public_name(source) != source:
+    if holds_secret(source):
         raise UserError("That URL holds credentials, which git would keep. Download it first.")
     data = read_dataset(source, labels)
     if is_prepared(data.root):
