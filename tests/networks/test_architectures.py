@@ -14,7 +14,8 @@ from wasp_pose.core.skeleton import HUMAN36M
 from wasp_pose.networks import packing
 from wasp_pose.networks.engine import TorchEngine
 from wasp_pose.networks.folding import fold
-from wasp_pose.networks.modulation import GaussianModulation, modulated_deconvolution
+from wasp_pose.networks.layers import Depthwise
+from wasp_pose.networks.modulation import Blend, GaussianModulation, modulated_deconvolution
 from wasp_pose.networks.trunks import base
 from wasp_pose.networks.trunks.hrnet import SeparableHRNet
 from wasp_pose.runtime.card import ModelCard
@@ -25,6 +26,7 @@ ABLATIONS = [
     {"name": "unipose3d-resnet18", "wasp": "v2", "backbone_stride": 8},
     {"name": "omnipose-w18", "wasp": "none"},
     {"name": "omnipose-w18", "wasp": "v1", "modulation": "blur"},
+    {"name": "omnipose-w18", "revision": 1},
 ]
 
 
@@ -33,18 +35,33 @@ def network_for(**settings):
     return build_network(ModelCard(model=ModelSettings(**settings), skeleton=HUMAN36M))
 
 
+def with_dead_channels(network):
+    """The layers in which a quarter of the channels got no gradient.
+
+    It looks at the trunk and at every depthwise layer. Squeeze-and-excitation is left out, as its
+    ReLU sees one value for each sample, and so is often idle in a small batch.
+    """
+    return [
+        path
+        for path, layer in network.named_modules()
+        if isinstance(layer, nn.Conv2d if path.startswith("backbone") else Depthwise)
+        and ".se." not in path
+        and layer.weight.grad.flatten(1).any(dim=1).float().mean() < 0.75
+    ]
+
+
 @pytest.mark.parametrize(
     "settings",
     [{"name": name} for name in ARCHITECTURES] + ABLATIONS,
     ids=lambda settings: "-".join(map(str, settings.values())),
 )
 def test_contract(settings, tmp_path):
-    """Shapes, a gradient for every parameter, saving and loading, and the fast engine."""
+    """Shapes, gradients for all parameters and channels, saving, loading, and the fast engine."""
     network = network_for(**settings, input_size=(96, 64))
     crops, model = torch.randint(0, 256, (2, 96, 64, 3), dtype=torch.uint8), network.card.model
     for layer in network.modules():
-        if isinstance(layer, nn.BatchNorm2d):
-            nn.init.constant_(layer.weight, 0.5)  # timm starts residual branches at zero
+        if isinstance(layer, nn.BatchNorm2d | Blend):
+            nn.init.constant_(layer.weight, 0.5)  # residual branches and blends start at zero
             layer.momentum = 1.0
 
     output = network(crops, frames=2)
@@ -59,6 +76,7 @@ def test_contract(settings, tmp_path):
         loss = loss + (output.depths - 1).square().mean()
     loss.backward()
     assert [n for n, p in network.named_parameters() if p.grad is None or not p.grad.any()] == []
+    assert with_dead_channels(network) == []
 
     save_model(tmp_path, network.card, network.state_dict())
     loaded = load_network(tmp_path)
@@ -69,6 +87,14 @@ def test_contract(settings, tmp_path):
     engine = TorchEngine(loaded, torch.device("cpu"), "fp32")
     difference = torch.from_numpy(engine(crops.numpy(), 1, None).heatmaps) - expected
     assert difference.norm() < 0.02 * expected.norm()
+
+
+def test_the_contract_catches_the_dead_channels_of_lites_first_revision():
+    network = network_for(name="omnipose-lite", revision=1, input_size=(64, 64))
+    for layer in (each for each in network.modules() if isinstance(each, nn.BatchNorm2d)):
+        nn.init.constant_(layer.weight, 0.5)
+    network(torch.randint(0, 256, (2, 64, 64, 3))).heatmaps.sum().backward()
+    assert "backbone.trunk.layer1.0.conv3.0" in with_dead_channels(network)
 
 
 @pytest.mark.parametrize(
@@ -83,6 +109,8 @@ def test_the_engine_gives_every_output_to_within_rounding(name):
             nn.init.constant_(layer.weight, 0.2 if is_branch else 1)
             nn.init.constant_(layer.bias, 0 if is_branch else 1)
             layer.momentum = 1.0
+        elif isinstance(layer, Blend):
+            nn.init.constant_(layer.weight, 0.7)
     with torch.no_grad():
         network(crops)
         expected = network.eval()(crops, 2)
@@ -181,8 +209,30 @@ def test_modulation_follows_equations_3_and_4():
 
 
 def test_deconvolution_starts_as_nearest_upsampling():
-    maps, deconvolution = torch.randn(1, 4, 3, 5), modulated_deconvolution(4, 1, False)[0]
+    maps, deconvolution = torch.randn(1, 4, 3, 5), modulated_deconvolution(4, 1, False, 1)[0]
     torch.testing.assert_close(deconvolution(maps), nn.Upsample(scale_factor=2)(maps))
+
+
+@pytest.mark.parametrize("modulation", ["blur", "full"])
+def test_a_modulated_trunk_starts_as_the_plain_one_in_training_too(modulation):
+    plain = network_for(name="omnipose-w18", modulation="output").backbone
+    modulated = network_for(name="omnipose-w18", modulation=modulation).backbone
+    assert not modulated.load_state_dict(plain.state_dict(), strict=False).unexpected_keys
+    images = torch.randn(2, 3, 64, 64)
+    torch.testing.assert_close(modulated(images)[1], plain(images)[1], atol=1e-4, rtol=1e-4)
+
+
+def test_no_cell_collects_the_gradient_of_a_whole_map():
+    def share_of_three_cells(revision):
+        torch.manual_seed(0)
+        block = modulated_deconvolution(8, 1, True, revision)
+        (modulation,) = (each for each in block.modules() if isinstance(each, GaussianModulation))
+        maps = torch.randn(4, 8, 64, 48).relu().requires_grad_()
+        modulation(maps).backward(torch.randn_like(maps))
+        energy = maps.grad.flatten(2).square()
+        return (energy.topk(3).values.sum(dim=2) / energy.sum(dim=2)).mean()
+
+    assert share_of_three_cells(2) < 0.02 and share_of_three_cells(1) > 0.1
 
 
 def test_the_lstm_runs_frame_by_frame_and_remembers():

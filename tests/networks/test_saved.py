@@ -8,7 +8,8 @@ from safetensors.torch import load_file, save_file
 from support import tiny_settings
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.skeleton import HUMAN36M, LSP
-from wasp_pose.tasks.build import load_network
+from wasp_pose.runtime.card import ModelCard
+from wasp_pose.tasks.build import build_network, load_network, save_model
 from wasp_pose.training.job import plan_job
 
 
@@ -50,3 +51,18 @@ def test_fine_tuning_maps_joints_by_name_and_says_what_is_fresh(saved, prepared)
 def test_another_trunk_is_refused(saved, prepared):
     with pytest.raises(UserError, match="another trunk"):
         plan_job(tiny_settings(model__name="omnipose-w18"), [prepared()], saved())
+
+
+def test_a_card_without_a_revision_is_of_the_first_and_fine_tuning_keeps_it(prepared, tmp_path):
+    settings = tiny_settings(model__name="omnipose-w18")
+    card = ModelCard(model=settings.model.model_copy(update={"revision": 1}), skeleton=LSP)
+    weights = build_network(card).state_dict()
+    save_model(tmp_path, card, weights)
+    written = json.loads((tmp_path / "model.json").read_text())
+    del written["model"]["revision"]
+    (tmp_path / "model.json").write_text(json.dumps(written))
+
+    assert (settings.model.revision, load_network(tmp_path).card.model.revision) == (2, 1)
+    job = plan_job(settings, [prepared()], tmp_path)
+    assert job.card.model.revision == 1
+    assert all(torch.equal(job.weights[name], weights[name]) for name in weights)

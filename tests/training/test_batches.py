@@ -72,6 +72,28 @@ def test_batches_mix_3d_and_2d_samples_as_asked(prepared):
     assert labelled[0, -1, :17].tolist() == [LSP.has(name) for name in HUMAN36M.joints]
 
 
+@pytest.mark.parametrize(("workers", "passes"), [(4, 1), (1, 4), (2, 2)])
+def test_every_worker_and_pass_gets_the_mix(prepared, workers, passes):
+    datasets = [prepared("figures3d"), prepared()]
+    changes = {"model__name": "unipose3d-resnet18", "train__mix": [1, 1]}
+    crops = []
+    for rank in range(workers):
+        batches = batches_for(datasets, rank, workers, **changes)
+        for part in batches[3].split(passes, batches.is_mixed):
+            assert part.targets[2][0, :, 1, 2].isfinite().tolist() == [True, False]
+            crops += [crop.numpy().tobytes() for crop in part.crops[0]]
+    whole = batches_for(datasets, **changes)[3].crops[0]
+    assert sorted(crops) == sorted(crop.numpy().tobytes() for crop in whole)
+
+
+def test_short_epochs_go_on_through_the_data(prepared):
+    batches = batches_for([prepared()], train__samples_per_epoch=7)
+    assert batches.steps_per_epoch == 1
+    assert sorted(np.concatenate([batches.order.samples(step) for step in range(3)])) == [
+        *range(24)
+    ]
+
+
 def test_depth_targets_lift_back_to_the_true_skeleton(prepared):
     data = prepared("figures3d")
     batches = batches_for(

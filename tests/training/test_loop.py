@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+import wasp_pose
 from support import tiny_settings
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.settings.cluster import ClusterSettings
@@ -218,3 +219,21 @@ def test_a_finished_trainer_is_freed_without_the_garbage_collector(prepared):
     held = [weakref.ref(each) for each in (trainer.network, *trainer.optimisers)]
     del trainer
     assert not any(each() for each in held)
+
+
+def test_watching_the_reported_split_chooses_nothing(prepared, tmp_path):
+    changes = {"train__epochs": 3, "train__validate_every": 0, "train__precision": "auto"}
+    job = plan_job(tiny_settings(**changes, train__watch_every=2), [prepared()])
+    watched, plain = (
+        Trainer(job, [prepared()], CPU).run(),
+        trainer_for([prepared()], **changes).run(),
+    )
+    assert ["watched_pck" in row for row in watched.state.history] == [False, True, True]
+    assert watched.state.best is None
+    assert all(torch.equal(watched.chosen_weights[n], t) for n, t in plain.chosen_weights.items())
+
+    write_model(tmp_path, job, watched, prepared(), {})
+    reported = wasp_pose.evaluate(prepared().folder, model=tmp_path)
+    assert watched.state.history[-1]["watched_pck"] == pytest.approx(
+        reported.metrics["pck"], abs=0.01
+    )

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError
+from pydantic import ValidationError, field_validator
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import digest, file_digest, read_json, read_versioned
@@ -42,6 +42,12 @@ class ModelCard(Settings):
     data: tuple[TrainingData, ...] = ()
     parent: str | None = None  # the digest of the weights that training started from
     inherited_data: tuple[TrainingData, ...] = ()  # what those weights had learnt from
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _as_when_saved(cls, model: Any) -> Any:
+        """A setting that a saved model lacks has its old value, whatever new models start with."""
+        return ModelSettings.added_defaults() | model if isinstance(model, dict) else model
 
     @classmethod
     def read(cls, folder: Path) -> Self:

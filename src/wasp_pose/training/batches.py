@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -27,9 +28,23 @@ class Batch(NamedTuple):
     crops: Tensor  # (T, N, height, width, 3) 8-bit RGB
     targets: list[Tensor]  # as the task made them
 
-    def split(self, count: int) -> list["Batch"]:
-        parts = (tensor.tensor_split(count, dim=1) for tensor in (self.crops, *self.targets))
-        return [Batch(crops, targets) for crops, *targets in zip(*parts, strict=True)]
+    def split(self, count: int, is_mixed: bool) -> list["Batch"]:
+        return [
+            Batch(self.crops[:, part], [tensor[:, part] for tensor in self.targets])
+            for part in _parts(self.crops.shape[1], count, is_mixed)
+        ]
+
+
+def _parts(samples: int, count: int, is_mixed: bool) -> list[slice]:
+    """How `count` workers or passes share a batch.
+
+    A mixed batch lists one data set after another. It is dealt out in turn, so that BatchNorm sees
+    the same mix in every part.
+    """
+    if is_mixed:
+        return [slice(first, None, count) for first in range(count)]
+    ends = np.cumsum([0, *map(len, np.array_split(range(samples), count))]).tolist()
+    return [slice(start, end) for start, end in pairwise(ends)]
 
 
 class SampleOrder:
@@ -66,7 +81,9 @@ class Batches(Dataset[Batch]):
         self.settings, self.card, self.datasets, train = settings, card, datasets, settings.train
         self.task = task_class(card.model)(card, train)
         self.frames = self.task.frames
-        self.share = np.array_split(np.arange(train.batch_size), workers)[rank]
+        self.is_mixed = len(train.batch_parts) > 1
+        own = _parts(train.batch_size, workers, self.is_mixed)[rank]
+        self.share = np.arange(train.batch_size)[own]
         clips = [
             _clips(prepared, source.splits, self.frames)
             for prepared, source in zip(datasets, card.data, strict=True)
@@ -76,6 +93,8 @@ class Batches(Dataset[Batch]):
         self.order = SampleOrder(sizes, train)
         # An epoch shows as many frames as the first pool holds.
         self.steps_per_epoch = math.ceil(self.order.sizes[0] / (self.order.parts[0] * self.frames))
+        if train.samples_per_epoch:
+            self.steps_per_epoch = math.ceil(train.samples_per_epoch / train.batch_size)
         self.threads: ThreadPoolExecutor | None = None
 
     def __getitem__(self, step: int) -> Batch:

@@ -74,7 +74,7 @@ def write_model(
 
 def _write_history(path: Path, history: list[dict[str, float]]) -> None:
     with path.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(history[-1]))
+        writer = csv.DictWriter(file, [*dict.fromkeys(key for row in history for key in row)])
         writer.writeheader()
         writer.writerows(history)
 

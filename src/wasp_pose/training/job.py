@@ -50,6 +50,8 @@ def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | N
         notes.append("The joint names do not form left and right pairs, so mirroring is off.")
 
     parent = None if init is None else load_network(init)
+    if parent is not None:
+        settings = _in_revision_of(parent.card.model, settings)
     model = settings.model.model_copy(update={"detect": _class_to_detect(settings.model, main)})
     if model.detect is not None:
         notes.append(
@@ -79,8 +81,18 @@ def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | N
     can_validate = split is not None and len(seen) < len(main.labelled_images(split))
     if settings.train.validate_every and not can_validate:
         notes.append("No picture is left to validate on, so the last weights are kept.")
+    if settings.train.watch_every and main.reported_split is None:
+        notes.append("The data has no labelled split to report on, so there is none to watch.")
     key = _key(settings, card)
     return Job(settings, card, network.state_dict(), tuple(notes), key, learnt, seen, can_validate)
+
+
+def _in_revision_of(parent: ModelSettings, settings: RunSettings) -> RunSettings:
+    """Weights fit only the form of the layers in which they were learnt."""
+    if not all("revision" in model.presets() for model in (parent, settings.model)):
+        return settings
+    model = settings.model.model_copy(update={"revision": parent.revision})
+    return settings.model_copy(update={"model": model})
 
 
 def _class_to_detect(model: ModelSettings, data: Annotations) -> str | None:
@@ -104,8 +116,7 @@ def _learnt_pictures(
 
 def _key(settings: RunSettings, card: ModelCard) -> str:
     as_asked = card.model_copy(update={"model": settings.model})
-    parts = settings.model_dump(mode="json"), as_asked.model_dump(mode="json")
-    return digest([*parts, STAGE_VERSIONS["train"]])
+    return digest([settings.as_key(), as_asked.as_key(), STAGE_VERSIONS["train"]])
 
 
 def _training_data(settings: RunSettings, prepared: Prepared, is_main: bool) -> TrainingData:

@@ -14,9 +14,10 @@ from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
 from wasp_pose.core.errors import UserError
+from wasp_pose.data.annotations import Annotations
 from wasp_pose.data.shards import Prepared
 from wasp_pose.evaluation.learnt import without_images
-from wasp_pose.evaluation.result import gain
+from wasp_pose.evaluation.result import Result, gain
 from wasp_pose.networks.cuda_graphs import Replayed
 from wasp_pose.networks.hardware import autocast, compute_dtype
 from wasp_pose.networks.network import PoseNetwork
@@ -47,7 +48,9 @@ class Trainer:
     ) -> None:
         self.worker = worker = worker or Worker()
         self.settings, self.can_validate = job.settings.train, job.can_validate
-        self.validation_data = without_images(datasets[0].annotations, job.not_for_validation)
+        self.data = datasets[0].annotations
+        self.validation_data = without_images(self.data, job.not_for_validation)
+        self.can_watch = bool(self.settings.watch_every and self.data.reported_split)
         self.batches = Batches(job.settings, job.card, datasets, worker.rank, worker.count)
         self.total_steps = self.settings.epochs * self.batches.steps_per_epoch
         # The same on every worker, because synchronised BatchNorm needs all of them in each pass.
@@ -138,7 +141,7 @@ class Trainer:
         for optimiser in self.optimisers:
             optimiser.zero_grad()
         total = torch.zeros((), device=worker.device)
-        parts = Batch(crops, list(targets)).split(self.passes)
+        parts = Batch(crops, list(targets)).split(self.passes, self.batches.is_mixed)
         for part in parts:
             frames, samples = part.crops.shape[:2]
             with nullcontext() if worker.count == 1 or part is parts[-1] else self.model.no_sync():
@@ -181,8 +184,9 @@ class Trainer:
             "loss": state.epoch_loss / per_epoch,
             "lr": learning_rate(settings, state.step - 1, per_epoch),
         }
-        if self.can_validate and (epoch % settings.validate_every == 0 or epoch == settings.epochs):
-            result = validate(self.network, self.validation_data, self.worker, settings.precision)
+        is_last = epoch == settings.epochs
+        if self.can_validate and (epoch % settings.validate_every == 0 or is_last):
+            result = self._score(self.validation_data, self.validation_data.validation_split)
             metric, value = result.headline
             row[f"val_{metric}"] = value
             record = result.as_record()  # rounded as the best is, so a tie goes to the later epoch
@@ -190,9 +194,16 @@ class Trainer:
             if gain(metric, record["metrics"][metric], best["metrics"][metric]) >= 0:
                 state.best, state.best_step = record, state.step
                 self.best_weights = {n: t.clone() for n, t in self.weights().items()}
+        if self.can_watch and (epoch % settings.watch_every == 0 or is_last):
+            metric, value = self._score(self.data, self.data.reported_split).headline
+            row[f"watched_{metric}"] = value
         state.history.append(row)
         state.epoch_loss = 0.0
         return row
+
+    def _score(self, data: Annotations, split: str | None) -> Result:
+        assert split is not None
+        return validate(self.network, data, self.worker, self.settings.precision, split)
 
     def weights(self) -> Weights:
         """The weights to save. Frozen layers keep their first form, with BatchNorm not folded."""

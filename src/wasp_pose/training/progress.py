@@ -24,7 +24,8 @@ class Stepped(NamedTuple):
 
 
 class EpochEnded(NamedTuple):
-    row: dict[str, float]  # epoch, step, loss, lr, images_per_second, and any val_* score
+    # epoch, step, loss, lr, images_per_second, and any val_* or watched_* score
+    row: dict[str, float]
 
 
 Event = Started | Stepped | EpochEnded
@@ -57,7 +58,8 @@ class Display:
                 figures = f"loss {loss:.5f}{self.score}  {speed:.0f} images/s"
                 self.bar.update(self.task, completed=step, figures=figures)
             case EpochEnded(row):
-                score = "".join(f"  {key} {row[key]:.2f}" for key in row if key.startswith("val_"))
+                scores = (key for key in row if key.startswith(("val_", "watched_")))
+                score = "".join(f"  {key} {row[key]:.2f}" for key in scores)
                 self.score = score or self.score
                 self.bar.update(self.task, completed=row["step"])
                 seconds = self.bar.tasks[0].time_remaining

@@ -21,7 +21,7 @@ from wasp_pose.evaluation.result import LOWER_IS_BETTER
 
 FORMAT_VERSION = 1
 SEARCH_FILES = (RECORD, BEST, TABLE, PLOT, BEST_PARAMS)  # the first marks a search as complete
-UNSEARCHABLE = ("model.name", "train.epochs", "train.validate_every")
+UNSEARCHABLE = ("model.name", "train.epochs", "train.validate_every", "train.watch_every")
 
 Choice = dict[str, Any]  # dotted key → value
 
@@ -53,6 +53,8 @@ def first_choices(settings: RunSettings, tune: TuneSettings) -> list[Choice]:
         for value in values:
             changed(settings, {key: value}, "tune.space")
     current = settings.model_dump(mode="json")
+    for section in ("model", "augment", "train"):  # a dump leaves some defaults out
+        current[section] = getattr(settings, section).added_defaults() | current[section]
     current["model"]["sigma"] = settings.model.target_sigma
     own: Choice = {key: reduce(dict.__getitem__, key.split("."), current) for key in tune.space}
     for key, values in tune.space.items():

@@ -1,4 +1,4 @@
-"""Scoring the network in training, with each worker taking a part of the validation split."""
+"""Scoring the network in training, with each worker taking a part of the split."""
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from wasp_pose.runtime.estimator import Estimator
 from wasp_pose.training.worker import Worker
 
 
-def validate(network: PoseNetwork, data: Annotations, worker: Worker, precision: str) -> Result:
-    assert data.validation_split is not None
-    boxes = boxes_for(network.card, data, data.validation_split)
+def validate(
+    network: PoseNetwork, data: Annotations, worker: Worker, precision: str, split: str
+) -> Result:
+    boxes = boxes_for(network.card, data, split)
     estimator = Estimator(network.card, TorchEngine(network, worker.device, precision))
 
     # Workers take whole clips or whole batches, so their number cannot change the score.
@@ -28,4 +29,4 @@ def validate(network: PoseNetwork, data: Annotations, worker: Worker, precision:
     own = boxes.rows[units * worker.count // (units[-1] + 1) == worker.rank]
     poses = estimator.estimate_all(crops_of(boxes.data, own, estimator.crop_size))
     everyones = Poses.concatenate(worker.gather(poses))
-    return score(data, data.validation_split, as_predictions(estimator, boxes, everyones))
+    return score(data, split, as_predictions(estimator, boxes, everyones))

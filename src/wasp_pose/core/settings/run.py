@@ -15,10 +15,18 @@ from pydantic import (
 
 from wasp_pose.core.errors import suggestion
 from wasp_pose.core.settings.architectures import ARCHITECTURES, Architecture
-from wasp_pose.core.settings.base import Settings, Share, Side
+from wasp_pose.core.settings.base import ADDED, NOT_IN_KEY, Settings, Share, Side
 
 DEFAULT_MODEL = "unipose-resnet18"
 FRESH_STARTS = ("imagenet", "random")
+
+
+def _presets(name: str, modulation: Any) -> dict[str, Any]:
+    """An architecture's defaults. Only the networks that revision 2 changes are given it."""
+    defaults, trunk = ARCHITECTURES[name].defaults, ARCHITECTURES[name].trunk.network
+    is_modulated = (modulation or defaults["modulation"]) in ("blur", "full")
+    is_revised = trunk.endswith(":SeparableHRNet") or (trunk.endswith(":HRNet") and is_modulated)
+    return defaults | ({"revision": 2} if is_revised else {})
 
 
 class ModelSettings(Settings):
@@ -66,6 +74,9 @@ class ModelSettings(Settings):
     """The kernel size of those convolutions."""
     depth_width: Annotated[int, Field(ge=8)] = 256
     """The number of channels in the depth module."""
+    revision: Annotated[Literal[1, 2], ADDED] = 1
+    """The form of Lite's trunk and of HRNet's modulated deconvolutions. Networks with either start
+    at 2. Models from the first release have 1, and so does a run that starts from one of them."""
 
     @model_validator(mode="before")
     @classmethod
@@ -75,7 +86,7 @@ class ModelSettings(Settings):
         name = str(given.get("name", DEFAULT_MODEL))
         if name not in ARCHITECTURES:
             raise ValueError(f"there is no model '{name}'. {suggestion(name, ARCHITECTURES)}")
-        return ARCHITECTURES[name].defaults | given | {"name": name}
+        return _presets(name, given.get("modulation")) | given | {"name": name}
 
     @model_validator(mode="after")
     def _check_fit(self) -> Self:
@@ -85,6 +96,9 @@ class ModelSettings(Settings):
         if self.heatmap_stride not in strides:
             raise ValueError(f"{self.name} needs a heatmap_stride of {strides[0]}")
         return self
+
+    def presets(self) -> dict[str, Any]:
+        return _presets(self.name, self.modulation)
 
     @property
     def architecture(self) -> Architecture:
@@ -119,6 +133,9 @@ class TrainSettings(Settings):
     epochs: PositiveInt = 20
     """The number of epochs. One shows as many frames as the data has; with `mix`, as many as the
     first data set has."""
+    samples_per_epoch: Annotated[PositiveInt | None, ADDED] = None
+    """The samples in an epoch, over all data sets, in place of that rule. The next epoch goes on
+    where this one stopped, so all of the data is still shown."""
     batch_size: PositiveInt = 32
     """The samples in a batch, over all workers. For a video model, a sample is a clip."""
     optimiser: Literal["adamw", "muon"] = "adamw"
@@ -156,6 +173,9 @@ class TrainSettings(Settings):
     validate_every: NonNegativeInt = 1
     """The epochs between validations. The best validated weights are saved. With 0, the run also
     trains on the validation split, and saves its last weights."""
+    watch_every: Annotated[NonNegativeInt, ADDED, NOT_IN_KEY] = 0
+    """The epochs between scores on the reported split, or 0 for none. They are shown and logged as
+    `watched_*`, and never choose the weights. A change here starts no run again."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     """`fp32`, `bf16` or `fp16`. `auto` is bf16 where the hardware has it, fp16 with loss scaling on
     other GPUs, and else fp32."""
@@ -189,5 +209,10 @@ class RunSettings(Settings):
     def shortened(self, epochs: int) -> Self:
         """As a search tries it: the whole schedule in `epochs`, and validated after each."""
         milestones = tuple(math.ceil(m * epochs / self.train.epochs) for m in self.train.milestones)
-        changes = {"epochs": epochs, "milestones": milestones, "validate_every": 1}
+        changes = {
+            "epochs": epochs,
+            "milestones": milestones,
+            "validate_every": 1,
+            "watch_every": 0,
+        }
         return self.model_copy(update={"train": self.train.model_copy(update=changes)})

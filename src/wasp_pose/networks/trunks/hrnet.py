@@ -20,13 +20,15 @@ class HRNet(Trunk):
         last = trunk.stage4[-1]
         last.fuse_layers = last.fuse_layers[:1]  # the other rows feed only the classifier
         if self.is_separable:
-            _make_separable(trunk)
+            _make_separable(trunk, settings.revision)
         if settings.modulation in ("blur", "full"):
             for module in (*trunk.stage2, *trunk.stage3, *trunk.stage4):
                 for target, row in enumerate(module.fuse_layers):
                     for octaves, path in enumerate(row[target + 1 :], start=1):
-                        rescale = settings.modulation == "full"
-                        path[2] = modulated_deconvolution(path[1].num_features, octaves, rescale)
+                        channels, rescale = path[1].num_features, settings.modulation == "full"
+                        path[2] = modulated_deconvolution(
+                            channels, octaves, rescale, settings.revision
+                        )
         self.trunk = trunk
         self.channels = [trunk.layer1[-1].bn3.num_features, last.num_in_chs[0]]
 
@@ -44,10 +46,18 @@ class SeparableHRNet(HRNet):
     is_separable = True
 
 
-def _make_separable(module: nn.Module) -> None:
+def _make_separable(module: nn.Module, revision: int) -> None:
+    """These layers read a ReLU's output, and have a ReLU after their depthwise kernel.
+
+    So a channel whose kernel is negative gives zeros, and never learns. Revision 2 keeps the 1×1
+    layers plain, because their kernel is one number, and starts the others with a positive sum.
+    """
     for name, child in module.named_children():
-        if isinstance(child, nn.Conv2d):
+        if not isinstance(child, nn.Conv2d):
+            _make_separable(child, revision)
+        elif revision == 1 or child.kernel_size != (1, 1):
             shape = child.in_channels, child.out_channels, child.kernel_size[0], child.stride[0]
-            setattr(module, name, separable(*shape))
-        else:
-            _make_separable(child)
+            setattr(module, name, layers := separable(*shape))
+            if revision > 1:
+                kernels = layers.get_parameter("0.weight").data
+                kernels *= kernels.sum(dim=(1, 2, 3), keepdim=True).sign()
