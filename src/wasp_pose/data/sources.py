@@ -4,7 +4,7 @@ import re
 import shutil
 import tarfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
@@ -13,7 +13,7 @@ from wasp_pose.core.cache import cache_folder, cached
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import URL, UserError, without_credentials
 from wasp_pose.core.extras import import_extra
-from wasp_pose.core.files import file_digest
+from wasp_pose.core.files import digest, file_digest
 from wasp_pose.media.images import visible_files
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -44,43 +44,69 @@ def fetch(source: str) -> Path:
                 "URL that starts with https://, http:// or s3://."
             )
         return Path(source).expanduser()
-    fsspec = import_extra("fsspec", "train")
+    import_extra("requests", "train")
+    from wasp_pose.data.download import cause_of
+
     try:
-        filesystem, path = fsspec.url_to_fs(source, skip_instance_cache=True)
-        info = filesystem.info(path)
-        if source.startswith("s3://") and info["type"] == "directory":
-            found = filesystem.find(path, detail=True).items()
-            files = {
-                key: (key.removeprefix(path.rstrip("/") + "/"), details)
-                for key, details in found
-                if not key.endswith("/")
-            }
-        else:
-            files = {path: (unquote(PurePosixPath(urlsplit(source).path).name), info)}
-
-        def download(folder: Path) -> None:
-            tell(f"Downloading {name}")
-            targets = [_inside(folder, relative, name) for relative, _ in files.values()]
-            for target in targets:
-                target.parent.mkdir(parents=True, exist_ok=True)
-            if source.startswith("s3://"):
-                filesystem.get(list(files), [str(target) for target in targets])
-            else:
-                filesystem.get_file(path, str(targets[0]))
-
-        versions = [[r, *(str(d.get(key)) for key in VERSION_KEYS)] for r, d in files.values()]
-        # The login does not choose the file, but the query can. Only a hash of the key is stored.
-        url = urlsplit(source)
-        address = url._replace(netloc=url.netloc.rpartition("@")[2], fragment="").geturl()
-        return cached([address, versions], download)
+        return _fetch_s3(source, name) if source.startswith("s3://") else _fetch_http(source, name)
     except UserError:
         raise
     except Exception as error:
-        # The error's text may repeat the URL's credentials, so only its type is shown.
         raise UserError(
-            f"{name} could not be downloaded ({type(error).__name__}). "
+            f"{name} could not be downloaded ({cause_of(error)}). "
             "Check the address, the network and your credentials."
         ) from None
+
+
+def _fetch_http(source: str, name: str) -> Path:
+    from wasp_pose.data.download import WebFile
+
+    file, relative = WebFile.at(source), _file_name(source)
+    info = dict(zip(VERSION_KEYS, (file.size, file.etag, file.modified, file.md5), strict=False))
+    key = _cache_key(source, [(relative, info)])
+
+    def download(folder: Path) -> None:
+        target = _inside(folder, relative, name)
+        partial = cache_folder() / f"{digest(key)}.part"  # unlike `folder`, it outlives a failure
+        file.download(partial, name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial.rename(target)
+
+    return cached(key, download)
+
+
+def _fetch_s3(source: str, name: str) -> Path:
+    filesystem, path = import_extra("fsspec", "train").url_to_fs(source, skip_instance_cache=True)
+    info = filesystem.info(path)
+    if info["type"] == "directory":
+        found = filesystem.find(path, detail=True).items()
+        files = {
+            key: (key.removeprefix(path.rstrip("/") + "/"), details)
+            for key, details in found
+            if not key.endswith("/")
+        }
+    else:
+        files = {path: (_file_name(source), info)}
+
+    def download(folder: Path) -> None:
+        tell(f"Downloading {name}")
+        targets = [_inside(folder, relative, name) for relative, _ in files.values()]
+        for target in targets:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        filesystem.get(list(files), [str(target) for target in targets])
+
+    return cached(_cache_key(source, files.values()), download)
+
+
+def _file_name(source: str) -> str:
+    return unquote(PurePosixPath(urlsplit(source).path).name)
+
+
+def _cache_key(source: str, files: Iterable[tuple[str, Mapping[str, object]]]) -> list[object]:
+    """The login does not choose the file, but the query can. Only a hash of the key is stored."""
+    versions = [[name, *(str(info.get(key)) for key in VERSION_KEYS)] for name, info in files]
+    url = urlsplit(source)
+    return [url._replace(netloc=url.netloc.rpartition("@")[2], fragment="").geturl(), versions]
 
 
 def archives_in(path: Path) -> list[Path]:
