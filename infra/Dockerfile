@@ -24,7 +24,10 @@ COPY . .
 RUN uv pip install --no-deps .
 
 ARG GIT_COMMIT=""
+# GKE mounts the GPU driver under /usr/local/nvidia, and leaves it to the image to look there.
 ENV WASP_POSE_GIT_COMMIT=$GIT_COMMIT \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
+    PATH=$PATH:/usr/local/nvidia/bin \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     RAY_USAGE_STATS_ENABLED=0 \
     MLFLOW_DISABLE_TELEMETRY=true \

@@ -9,7 +9,10 @@ spec:
     matchLabels: {app: wasp-pose-postgres}
   template:
     metadata:
-      labels: {app: wasp-pose-postgres, app.kubernetes.io/part-of: wasp-pose}
+      labels:
+        app: wasp-pose-postgres
+        app.kubernetes.io/part-of: wasp-pose
+        sidecar.istio.io/inject: "false"
     spec:
       containers:
         - name: postgres
@@ -54,7 +57,10 @@ spec:
     matchLabels: {app: wasp-pose-mlflow}
   template:
     metadata:
-      labels: {app: wasp-pose-mlflow, app.kubernetes.io/part-of: wasp-pose}
+      labels:
+        app: wasp-pose-mlflow
+        app.kubernetes.io/part-of: wasp-pose
+        sidecar.istio.io/inject: "false"
     spec:
       containers:
         - name: mlflow

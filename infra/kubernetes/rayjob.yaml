@@ -11,8 +11,9 @@ spec:
   runtimeEnvYAML: |
     env_vars:
       WASP_POSE_WORKERS: "8"
-      WASP_POSE_SYNC_BATCH_NORM: "true"
   submitterPodTemplate:
+    metadata:
+      labels: {sidecar.istio.io/inject: "false"}  # with a sidecar, this pod would never finish
     spec:
       restartPolicy: Never
       containers:

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import secrets
@@ -88,6 +89,43 @@ def test_what_the_schemas_do_not_check():
     assert (REPOSITORY / recipe / "params.yaml").is_file()
 
 
+def pod_templates():
+    return [node for node in nested(MANIFESTS) if "containers" in node.get("spec", {})]
+
+
+def test_no_pod_gets_an_istio_sidecar():
+    injected = [pod["metadata"]["labels"]["sidecar.istio.io/inject"] for pod in pod_templates()]
+    assert injected == ["false"] * 5
+
+
+def test_gpu_workers_scale_down_find_their_driver_and_see_the_shared_volume():
+    cluster = manifest("RayCluster")["spec"]
+    assert cluster["autoscalerOptions"]["version"] == "v2"
+    assert "LD_LIBRARY_PATH=/usr/local/nvidia/lib64" in (INFRA / "Dockerfile").read_text()
+    claim = {"claimName": manifest("PersistentVolumeClaim")["metadata"]["name"]}
+    for group in cluster["workerGroupSpecs"]:
+        pod = group["template"]["spec"]
+        assert pod["restartPolicy"] == "Never"
+        assert {"name": "shared", "persistentVolumeClaim": claim} in pod["volumes"]
+        assert {"name": "shared", "mountPath": "/shared"} in pod["containers"][0]["volumeMounts"]
+
+
+def test_the_manifests_leave_batch_norm_as_the_estimates_assume():
+    variables = yaml.safe_load(manifest("RayJob")["spec"]["runtimeEnvYAML"])["env_vars"]
+    assert "WASP_POSE_SYNC_BATCH_NORM" not in variables | manifest("ConfigMap")["data"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the init container runs as root")
+@pytest.mark.parametrize(("mode", "owner"), [(0o755, 1000), (0o777, 0)])
+def test_the_head_takes_the_shared_volume_only_if_it_cannot_write_there(mode, owner):
+    head = manifest("RayCluster")["spec"]["headGroupSpec"]["template"]["spec"]
+    (container,) = head["initContainers"]
+    with tempfile.TemporaryDirectory() as volume:
+        Path(volume).chmod(mode)
+        run(*(word.replace("/shared", volume) for word in container["command"]))
+        assert Path(volume).stat().st_uid == owner
+
+
 def test_no_default_passwords_and_no_open_ports():
     for node in nested(MANIFESTS):
         assert node.get("type", "") not in ("NodePort", "LoadBalancer")
@@ -145,6 +183,8 @@ def test_the_manifests_mlflow_command_serves_from_postgres_and_s3(
         "MLFLOW_ARTIFACTS_DESTINATION": "s3://poses/served",
         # Its job runners are not used, and each takes seconds to import MLflow.
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        # The manifests leave this off, but a server may offer URLs that its clients cannot reach.
+        "MLFLOW_ENABLE_PROXY_MULTIPART_DOWNLOAD": "true",
     }
     with Background(*command, log="mlflow.log", env=postgres | s3.env | settings) as server:
         wait_for(lambda: urllib.request.urlopen(f"http://127.0.0.1:{port}/health").status == 200)
@@ -153,6 +193,10 @@ def test_the_manifests_mlflow_command_serves_from_postgres_and_s3(
         command = ["predict", "models:/pose/1", str(synthetic() / "test")]
         assert "keypoints" in CliRunner().invoke(app, command, catch_exceptions=False).stdout
         assert postgres["PGPASSWORD"] not in server.output
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}/api/3.0/mlflow/server-info") as info:
+            assert json.load(info)["multipart_downloads_enabled"]
+        assert re.search(r"GET \S+/artifacts/\S+model\.safetensors", server.output)
+        assert "/presigned/" not in server.output
     assert (
         run("psql", "mlflow", "-Atc", "select name from model_versions", env=postgres).stdout
         == "pose\n"
