@@ -26,6 +26,7 @@ from wasp_pose.training.batches import Batch, Batches
 from wasp_pose.training.checkpoint import Checkpoint, TrainState, Weights
 from wasp_pose.training.job import Job
 from wasp_pose.training.optimisers import build_optimisers, learning_rate, states_of
+from wasp_pose.training.passes import count_passes
 from wasp_pose.training.progress import EpochEnded, Event, Started, Stepped
 from wasp_pose.training.validation import validate
 from wasp_pose.training.worker import Worker
@@ -53,12 +54,8 @@ class Trainer:
         self.can_watch = bool(self.settings.watch_every and self.data.reported_split)
         self.batches = Batches(job.settings, job.card, datasets, worker.rank, worker.count)
         self.total_steps = self.settings.epochs * self.batches.steps_per_epoch
-        # The same on every worker, because synchronised BatchNorm needs all of them in each pass.
-        share = self.settings.batch_size / worker.count
-        self.passes = min(math.ceil(share / (worker.cluster.samples_per_pass or share)), int(share))
         self.dtype = compute_dtype(worker.device, self.settings.precision)
         torch.set_num_threads(worker.cores)
-        torch.backends.cudnn.benchmark = True
 
         start = resume or Checkpoint(TrainState(), job.weights, {}, {})
         self.state = start.state
@@ -69,6 +66,9 @@ class Trainer:
         frozen = [] if through == "none" else self.network.backbone.freeze(through == "layer1")
         self.frozen = tuple(f"backbone.{name}." for name in frozen)
         self.frozen_weights = {n: t for n, t in start.weights.items() if n.startswith(self.frozen)}
+        batch_size, frames = self.settings.batch_size, self.batches.frames
+        self.passes = count_passes(self.network, worker, batch_size, frames, self.dtype)
+        torch.backends.cudnn.benchmark = True
         self.model: Any = self._distributed(self.network) if worker.count > 1 else self.network
         self.optimisers = build_optimisers(self.network, self.settings, self.dtype, start.optimiser)
         self.scaler = torch.amp.GradScaler(worker.device.type, enabled=self.dtype == torch.float16)
@@ -84,6 +84,7 @@ class Trainer:
         """Train to the end, or pause after `last_epoch`."""
         worker, state, per_epoch = self.worker, self.state, self.batches.steps_per_epoch
         hardware = f"{worker.count} × {worker.device.type}, {str(self.dtype).partition('.')[2]}"
+        hardware += f", with each batch in {self.passes} passes" if self.passes > 1 else ""
         self._report(Started(state.step, self.total_steps, hardware))
         check_every = 1 if worker.device.type == "cpu" else GPU_STEPS_UNCHECKED
         losses: list[Tensor] = []

@@ -24,7 +24,8 @@ class ClusterSettings(Settings):
     gpus_per_worker: Annotated[int, Field(ge=0, le=1)] | None = None
     """0 or 1, since each GPU has a process of its own. By default it is 1 if there are GPUs."""
     samples_per_pass: PositiveInt | None = None
-    """The most samples that a worker runs at once. Beyond it, gradients accumulate."""
+    """The most samples that a worker runs at once. Beyond it, gradients accumulate. By default it
+    is what fits the GPU, by an estimate."""
     sync_batch_norm: bool = False
     """Share BatchNorm's statistics between the workers. It works on GPUs only."""
     storage: str | None = None
