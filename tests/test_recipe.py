@@ -1,9 +1,11 @@
 import pytest
 
-from support import REPOSITORY
+from support import REPOSITORY, write_json
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.settings.recipe import read_recipe, read_run
 from wasp_pose.core.settings.run import ModelSettings
+from wasp_pose.pipeline.standard_boxes import with_standard_boxes
+from wasp_pose.training.optimisers import learning_rate
 
 RECIPES = [REPOSITORY / "params.yaml", *sorted(REPOSITORY.glob("pipelines/*/params.yaml"))]
 
@@ -18,6 +20,41 @@ def settings_from(tmp_path, text, *overrides, encoding="utf-8"):
 def test_every_recipe_is_valid_and_uses_the_one_graph(path):
     read_recipe(path).require_complete()
     assert (path.parent / "dvc.yaml").resolve() == (REPOSITORY / "dvc.yaml").resolve()
+
+
+def runs_of(name):
+    return read_recipe(REPOSITORY / "pipelines" / name / "params.yaml").runs
+
+
+def test_the_coco_control_differs_only_in_its_model():
+    (control,), (omnipose,) = runs_of("hrnet-coco").values(), runs_of("omnipose-coco").values()
+    model = omnipose.model.model_copy(
+        update={"name": "hrnet-w48", "wasp": "none", "modulation": "output", "revision": 1}
+    )
+    assert control == omnipose.model_copy(update={"model": model, "registry": control.registry})
+
+
+def test_the_3d_recipe_keeps_to_zhous_epoch_and_hrnets_sigma():
+    runs, (hrnet,) = runs_of("unipose3d-h36m"), runs_of("omnipose-mpii").values()
+    in_pixels = {run.model.target_sigma * run.model.heatmap_stride for run in runs.values()}
+    assert in_pixels == {hrnet.model.target_sigma * hrnet.model.heatmap_stride}
+    depth, geometric = runs["h36m"].train, runs["geometric"].train
+    assert depth.samples_per_epoch == geometric.samples_per_epoch == 2 * 22_246
+    assert learning_rate(geometric, 0, 1) == pytest.approx(learning_rate(depth, depth.epochs, 1))
+
+
+def test_the_standard_boxes_are_used_if_they_are_there(tmp_path):
+    text = "data: {coco: coco}\nruns: {a: {data: [coco], boxes: standard}, b: {boxes: own.json}}"
+    (tmp_path / "params.yaml").write_text(text)
+
+    def boxes():
+        recipe = with_standard_boxes(read_recipe(tmp_path / "params.yaml"))
+        return [run.boxes for run in recipe.runs.values()]
+
+    assert boxes() == [None, "own.json"]
+    file = "coco/person_detection_results/COCO_val2017_detections_AP_H_56_person.json"
+    write_json(tmp_path / file, [])
+    assert boxes() == [file, "own.json"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -22,6 +22,7 @@ runs:
       schedule: step
       milestones: [170, 200]
       validate_every: 0  # train on everything, and report the last weights
-    # To score a detector's boxes too, name HRNet's COCO_val2017_detections_AP_H_56_person.json.
-    boxes: null
+      watch_every: 10  # show the reported score on the way, without choosing by it
+    # If the data has person_detection_results/COCO_val2017_detections_AP_H_56_person.json.
+    boxes: standard
     registry: {name: omnipose-coco-256}

@@ -22,4 +22,5 @@ runs:
       schedule: step
       milestones: [170, 200]
       validate_every: 0  # train on everything, and report the last weights
+      watch_every: 10  # show the reported score on the way, without choosing by it
     registry: {name: omnipose-mpii}

@@ -13,7 +13,7 @@ runs:
       input_size: [368, 368]
       rates: [6, 12, 18, 24]
       sigma: 3
-    augment: {scale: 0.25, rotation: 30}
+    augment: {scale: 0.25, rotation: 30, shift: 0.1}  # zoom and shift are the random crop
     train:
       epochs: 100
       batch_size: 8
@@ -22,4 +22,5 @@ runs:
       schedule: step
       milestones: [60, 85]
       validate_every: 0  # train on everything, and report the last weights
+      watch_every: 10  # show the reported score on the way, without choosing by it
     registry: {name: unipose-mpii}

@@ -5,6 +5,7 @@ from pathlib import Path
 from wasp_pose.core.errors import UserError, suggestion
 from wasp_pose.core.settings.recipe import read_recipe
 from wasp_pose.pipeline.stages import stages_of
+from wasp_pose.pipeline.standard_boxes import with_standard_boxes
 
 
 def stage(name: str) -> None:
@@ -23,7 +24,7 @@ def stage(name: str) -> None:
     """
     recipe = read_recipe(Path("params.yaml"))
     recipe.require_complete()
-    stages = stages_of(recipe)
+    stages = stages_of(with_standard_boxes(recipe))
     if name not in stages:
         raise UserError(f"This recipe has no stage '{name}'. {suggestion(name, stages)}")
     stages[name]()

@@ -150,7 +150,9 @@ def evaluate(recipe: Recipe, name: str) -> None:
         detected = evaluate_model(estimator, originals, boxes=Path(run.boxes))
         assert detected is not None
         scores["detected_boxes"] = detected.as_json()
-        metrics[f"{detected.headline[0]}_detected_boxes"] = detected.headline[1]
+        metric, value = detected.headline  # it comes first, as published scores are of this kind
+        metrics = {f"{metric}_detected_boxes": value} | metrics
+        tell(f"{name}: {metric} {value:.2f} ({detected.protocol})")
     write_json(SCORES / f"{name}.json", scores)
     write_json(METRICS / f"{name}.json", {key: round(value, 2) for key, value in metrics.items()})
     tell(f"{name}: {summary} ({result.protocol})")

@@ -52,7 +52,8 @@ class Run(RunSettings):
     tune: TuneSettings | None = None
     """A [search](#tune). The run then trains with its best setting."""
     boxes: str | None = None
-    """A file of a detector's boxes, to score beside the true ones."""
+    """A file of a detector's boxes, whose score comes before that of the true ones. `standard`
+    takes [COCO's usual file](papers.md#coco) from the data's folder, if it is there."""
     registry: RegistrySettings | None = None
     """Where and how the model is [registered](#registry). Without it, it is not."""
     on_ray: bool = False
