@@ -1,6 +1,7 @@
 """Exporting a model to ONNX or OpenVINO."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,11 @@ import torch
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError, suggestion
 from wasp_pose.core.files import replacing, require_replaceable, write_json
-from wasp_pose.core.geometry import Size, warp
+from wasp_pose.core.geometry import BOX_PADDING, Size, box_centres, warp
 from wasp_pose.core.settings.data import LabelSettings
+from wasp_pose.core.settings.run import ModelSettings
 from wasp_pose.data.annotations import Annotations
+from wasp_pose.data.framing import usual_sizes
 from wasp_pose.evaluation.bootstrap import difference_interval
 from wasp_pose.evaluation.crops import crops_of
 from wasp_pose.evaluation.gate import describe_difference
@@ -34,6 +37,7 @@ from wasp_pose.runtime.card import (
     record_of,
 )
 from wasp_pose.runtime.estimator import Estimator
+from wasp_pose.runtime.finders import estimator_for
 from wasp_pose.tasks.build import load_network
 
 FORMATS = ("onnx", "openvino")
@@ -79,9 +83,9 @@ def export(
 
 def _write_export(folder: Path, out: Path, format: str, data: Annotations | None) -> None:
     network = load_network(folder)
-    size = network.card.model.input_size
-    crops = _patterns(size) if data is None else _training_crops(data, size)
-    reference = Estimator(network.card, TorchEngine(network, torch.device("cpu"), "fp32"))
+    settings = network.card.model
+    crops = _patterns(settings.input_size) if data is None else _training_crops(data, settings)
+    reference = estimator_for(network.card, TorchEngine(network, torch.device("cpu"), "fp32"))
     with replacing(out, EXPORT_FILES) as draft:
         draft.mkdir()
         for name in (name for name in (CARD, LEARNT) if (folder / name).is_file()):
@@ -112,6 +116,8 @@ def largest_error(exported: Estimator, reference: Estimator, crops: np.ndarray) 
     errors, frames = [], 1 + reference.has_memory
     for count in (1, 3):
         batch = crops[np.arange(count * frames) % len(crops)]
+        if reference.card.model.is_single_pass:  # and of other widths
+            batch = np.tile(batch, (1, 1, count, 1))
         outputs = (each.engine(batch, frames, None) for each in (exported, reference))
         for ours, theirs in zip(*outputs, strict=True):
             if ours is not None and theirs is not None:
@@ -135,11 +141,17 @@ def _compare_scores(
     return {metric: value, f"{metric}_pytorch": theirs.headline[1]}
 
 
-def _training_crops(data: Annotations, size: Size) -> np.ndarray:
+def _training_crops(data: Annotations, settings: ModelSettings) -> np.ndarray:
     if not len(rows := data.rows("train")):
         raise UserError(f"int8 is calibrated on training data, and {data.root} has no such split.")
     chosen = np.random.default_rng(0).permutation(rows)[:CALIBRATION_CROPS]
-    return np.stack([crop.pixels for crop in crops_of(data, np.sort(chosen), size)])
+    if settings.is_single_pass:  # windows in which the subjects have the size that the model sees
+        side = usual_sizes(data).subject * settings.input_size[0] / settings.subject_size
+        centres = box_centres(data.poses(np.arange(len(data.instances))).boxes)
+        sides = np.full_like(centres, side / BOX_PADDING)
+        boxes = np.hstack([centres - sides / 2, sides])
+        data = replace(data, instances=replace(data.instances, boxes=boxes))
+    return np.stack([crop.pixels for crop in crops_of(data, np.sort(chosen), settings.input_size)])
 
 
 def _patterns(size: Size) -> np.ndarray:

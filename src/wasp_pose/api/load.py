@@ -4,11 +4,11 @@ from pathlib import Path
 
 from wasp_pose.pipeline.model_names import model_folder
 from wasp_pose.prediction.loading import open_model
-from wasp_pose.runtime.model import PoseModel
+from wasp_pose.runtime.model import BoxFinder, PoseModel
 
 
 def load(
-    model: str | Path, precision: str = "auto", detector: str | Path | None = None
+    model: str | Path, precision: str = "auto", detector: str | Path | BoxFinder | None = None
 ) -> PoseModel:
     """Load a model for prediction. An ONNX export needs only the base install.
 
@@ -17,6 +17,7 @@ def load(
             `models:/NAME@champion` or `models:/NAME/3`.
         precision: "auto" for the fastest number format of this machine, or "fp32".
         detector: The hub name or folder of an object detector that finds the subjects' boxes.
+            Or a function from an RGB array to its boxes, in the form that `predict` takes.
             By default, a model that needs boxes uses RT-DETRv2.
 
     Returns:
@@ -26,4 +27,5 @@ def load(
         >>> model = wasp_pose.load("runs/a")
         >>> poses = model.predict("photo.jpg")
     """
-    return open_model(model_folder(model), precision, None if detector is None else str(detector))
+    detector = str(detector) if isinstance(detector, Path) else detector
+    return open_model(model_folder(model), precision, detector)

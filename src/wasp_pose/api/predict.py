@@ -22,7 +22,7 @@ from wasp_pose.pipeline.model_names import model_folder
 from wasp_pose.prediction.batch import Options, Outcome, predict_inputs
 from wasp_pose.prediction.inputs import Input, find_inputs
 from wasp_pose.prediction.loading import open_model, read_card
-from wasp_pose.runtime.model import require_detect_every
+from wasp_pose.runtime.model import require_detect_every, require_subjects
 
 
 @dataclass
@@ -46,6 +46,7 @@ def predict(
     draw: str | Path | None = None,
     smooth: bool = True,
     detect_every: int = 1,
+    subjects: int | None = None,
     workers: int | None = None,
 ) -> PredictionCounts:
     """Find poses, and write them as they come. To get them as arrays, use `wasp_pose.load`.
@@ -62,6 +63,7 @@ def predict(
         draw: A folder for the images and videos with the poses drawn on them.
         smooth: Whether to smooth the joints in a video over time.
         detect_every: Run the detector on every Nth frame of a video.
+        subjects: How many subjects each video has, if you know. It then never has more tracks.
         workers: Spread the files over this many Ray workers. It needs the `train` extra.
 
     Returns:
@@ -80,6 +82,7 @@ def predict(
     if boxes and detector:
         raise UserError("Give either --boxes or --detector.")
     require_detect_every(detect_every, has_boxes=boxes is not None)
+    require_subjects(subjects)
     require_results_file(out, format, boxes)
     if draw is not None:
         require_lasting(draw)
@@ -92,7 +95,7 @@ def predict(
 
     with ExitStack() as stack:
         stop = threading.Event() if live else None
-        options = Options(draw and draw.absolute(), smooth, detect_every, stop)
+        options = Options(draw and draw.absolute(), smooth, detect_every, stop, subjects)
         if workers:
             outcomes = _on_ray(stack, folder, detector, found, options, workers)
         else:
@@ -110,7 +113,8 @@ def predict(
         with results_writer(out, format, card, [each.source for each in found]) as write:
             counts, problems = _write_all(outcomes, write, _stated_images(found))
 
-    _tell_counts(counts, smoothed=smooth and any(each.source.is_video for each in found))
+    had_boxes = bool(boxes or detector or card.model.detect)
+    _tell_counts(counts, had_boxes, smooth and any(each.source.is_video for each in found))
     for saved in (path for path in (out, draw) if path and path.exists()):
         tell(f"Saved {saved}")
     if problems:
@@ -153,14 +157,14 @@ def _write_all(
     return counts, problems
 
 
-def _tell_counts(counts: PredictionCounts, smoothed: bool) -> None:
+def _tell_counts(counts: PredictionCounts, had_boxes: bool, smoothed: bool) -> None:
     images = f"{counts.images:,} image(s) or frame(s)"
     if counts.images_with_subject:
         tell(f"Found {counts.poses:,} pose(s) in {counts.images_with_subject:,} of {images}.")
     else:
         cause = (
             "The model was not confident of any joint. Check that it was trained on such pictures."
-            if counts.poses
+            if counts.poses or not had_boxes
             else "There was no box. Check the file of --boxes, or that the detector knows them."
         )
         tell(f"No subject was found in any of the {images}. {cause}")

@@ -30,6 +30,10 @@ def predict(
     detect_every: Annotated[
         int, Option(metavar="N", min=1, help="Run the detector on every Nth frame of a video.")
     ] = 1,
+    subjects: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="A video has N subjects, and so never more tracks."),
+    ] = None,
     workers: Annotated[
         int | None, Option(metavar="N", min=1, help="Spread the files over N Ray workers.")
     ] = None,
@@ -37,5 +41,5 @@ def predict(
     """Find poses in images, videos or a live source. Ctrl-C ends a live source and saves."""
     wasp_pose.predict(
         model, inputs, boxes=boxes, detector=detector, out=out, format=format, draw=draw,
-        smooth=smooth, detect_every=detect_every, workers=workers,
+        smooth=smooth, detect_every=detect_every, subjects=subjects, workers=workers,
     )  # fmt: skip

@@ -1,8 +1,9 @@
-"""Random windows around people, drawn for a whole batch at once."""
+"""Random windows around subjects, drawn for a whole batch at once, and changes of appearance."""
 
 from dataclasses import dataclass
 from typing import Self
 
+import cv2
 import numpy as np
 
 from wasp_pose.core.geometry import (
@@ -21,6 +22,7 @@ LOWER_BODY = {"pelvis", "hip", "knee", "ankle"}
 HALF_BODY_MIN_JOINTS = 9
 HALF_BODY_UPPER_CHANCE = 0.7
 HALF_BODY_PADDING = 1.5
+BLUR_SIGMAS = 0.4, 1.3  # crop pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,21 @@ class Draws(Columns):
             half_body=rng.random(count) < settings.half_body,
             upper=rng.random(count) < HALF_BODY_UPPER_CHANCE,
         )
+
+
+def recoloured(crop: np.ndarray, settings: AugmentSettings, seed: list[int]) -> np.ndarray:
+    """The crop in another light and colour, and perhaps blurred. A clip's frames share a seed."""
+    if not (settings.light or settings.colour or settings.blur):
+        return crop
+    rng = np.random.default_rng(seed)
+    gamma, contrast, brightness = settings.light * rng.uniform(-1, 1, 3)
+    gains = 1 + settings.colour * rng.uniform(-1, 1, 3)
+    levels = np.linspace(0, 1, 256)[:, None] ** np.exp(gamma) * gains
+    levels = 0.5 + (levels - 0.5) * (1 + contrast) + brightness / 2
+    crop = cv2.LUT(crop, (255 * levels.clip(0, 1)).round().astype(np.uint8)[None])
+    if rng.random() < settings.blur:
+        crop = cv2.GaussianBlur(crop, (0, 0), rng.uniform(*BLUR_SIGMAS))
+    return crop
 
 
 def context_needed(settings: AugmentSettings, crop_size: Size) -> float:

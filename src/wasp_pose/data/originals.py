@@ -28,6 +28,12 @@ def one_file(data: Annotations, rows: np.ndarray) -> Annotations:
     )
 
 
+def as_whole_pictures(data: Annotations, images: np.ndarray) -> Annotations:
+    """One instance that fills each of these images, so that a walk visits the empty ones too."""
+    keypoints = np.zeros((len(images), len(data.skeleton), 2))
+    return replace(data, instances=Instances.of(images, keypoints, visibility=1))
+
+
 def pictures(data: Annotations) -> Iterator[np.ndarray]:
     """Each picture, for the annotations of `one_file`."""
     path, frames = data.root / data.images.files[0], data.images.frames.tolist()

@@ -15,13 +15,15 @@ from wasp_pose.core.geometry import BOX_PADDING, box_centres, cut_region
 from wasp_pose.core.parallel import map_ahead
 from wasp_pose.core.settings.data import PrepareSettings
 from wasp_pose.data.annotations import Annotations, is_prepared
+from wasp_pose.data.framing import UsualSizes, usual_sizes
 from wasp_pose.data.identity import write_ids
-from wasp_pose.data.originals import boxes_in
-from wasp_pose.data.shards import OWN_FILES, PIXEL_IDS, ShardWriter, write_manifest
+from wasp_pose.data.originals import as_whole_pictures, boxes_in
+from wasp_pose.data.shards import OWN_FILES, PIXEL_IDS, SCHEMAS, ShardWriter, write_manifest
 from wasp_pose.data.survey import Mapper, Survey
 
 JPEG_BLOCK = 16  # on the original's block grid, encoding again loses next to nothing
 COMPACT_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 85]
+SCENE_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 92]
 FINE_JPEG = [
     *(cv2.IMWRITE_JPEG_QUALITY, 98),
     *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
@@ -36,6 +38,7 @@ class Cut(NamedTuple):
     boxes: np.ndarray
     patches: list[tuple[list[float], bytes]]  # for each box: image → patch, and the JPEG
     whole: bytes | None  # a held-out picture, as a file
+    scene: tuple[list[float], bytes] | None  # all of it as one patch, for a single-pass model
 
 
 def prepare(
@@ -47,20 +50,34 @@ def prepare(
     require_replaceable(out, OWN_FILES)
     survey, sizes, boxes = Survey(data), data.images.sizes.copy(), data.instances.boxes.copy()
     held_out = data.labelled_images(*(split for split in data.splits if split != "train"))
-    work = partial(_cut, settings, (data.images.frames[held_out] >= 0).sum() <= MAX_KEPT_FRAMES)
+    keep_held_out = (data.images.frames[held_out] >= 0).sum() <= MAX_KEPT_FRAMES
+    usual = usual_sizes(data) if settings.whole_pictures else None
+    work = partial(_cut, settings, keep_held_out, usual)
 
     with replacing(out, OWN_FILES) as draft:
         draft.mkdir()
-        with ShardWriter(draft, "crops") as crops, ShardWriter(draft, "pictures") as pictures:
+        crops, scenes, pictures = (ShardWriter(draft, kind) for kind in SCHEMAS)
+
+        def keep_picture(image: int, cut: Cut) -> None:
+            if cut.whole is not None:
+                pictures.add(image, data.images.sizes[image].tolist(), cut.whole)
+            if cut.scene is not None:
+                scenes.add(image, *cut.scene)
+            sizes[image] = cut.size
+
+        with crops, scenes, pictures:
             for rows, cut in survey.walk("Preparing", work, mapper):
-                image = data.instances.images[rows[0]]
                 for row, patch in zip(rows, cut.patches, strict=True):
                     crops.add(row, *patch)
-                if cut.whole is not None:
-                    pictures.add(image, data.images.sizes[image].tolist(), cut.whole)
-                sizes[image], boxes[rows] = cut.size, cut.boxes
-            crops.flush()
-            pictures.flush()
+                keep_picture(data.instances.images[rows[0]], cut)
+                boxes[rows] = cut.boxes
+            if settings.whole_pictures and len(empty := _empty_images(data)):
+                # One that cannot be read holds no label, so it is skipped.
+                walk = Survey(as_whole_pictures(data, empty)).walk("Empty pictures", work, mapper)
+                for (row,), cut in walk:
+                    keep_picture(empty[row], cut)
+            for writer in (crops, scenes, pictures):
+                writer.flush()
         survey.require_sound()
         for note in survey.notes:
             tell(f"  {note}")
@@ -74,9 +91,15 @@ def prepare(
         write_manifest(draft, settings, list(survey.leaks))
 
 
+def _empty_images(data: Annotations) -> np.ndarray:
+    splits = [split for split in data.splits if split not in data.unlabelled]
+    return np.setdiff1d(data.image_rows(*splits), data.labelled_images(*splits))
+
+
 def _cut(
     settings: PrepareSettings,
     keep_held_out: bool,
+    usual: UsualSizes | None,
     file: Annotations,
     image: int,
     pixels: np.ndarray,
@@ -88,7 +111,14 @@ def _cut(
     if keep_held_out and not is_training:
         path = file.root / file.images.files[image]
         whole = _encoded(".png", pixels, []) if is_frame else path.read_bytes()
-    return Cut(pixels.shape[:2], boxes, patches, whole)
+    scene = None
+    if usual is not None and file.images.splits[image] != "test":
+        # Enough pixels whether subjects keep their size or grow with the picture.
+        subject = usual.subject * min(max(pixels.shape[:2]) / (usual.picture or 1), 1)
+        zoom = settings.resolution / (subject * BOX_PADDING)
+        part, transform = cut_region(pixels, np.zeros(2), np.array(pixels.shape[1::-1]), zoom)
+        scene = transform.ravel().tolist(), _encoded(".jpg", part, SCENE_JPEG)
+    return Cut(pixels.shape[:2], boxes, patches, whole, scene)
 
 
 def _patch(

@@ -1,6 +1,7 @@
 """A prepared data set: its labels, a JPEG patch around each subject, and its held-out pictures.
 
-Training reads the patches. Scoring reads the pictures, which are kept without any loss.
+Training reads the patches, or for a single-pass model the scenes, which are whole pictures as
+JPEGs. Scoring reads the held-out pictures, which are kept without any loss.
 """
 
 import io
@@ -24,13 +25,15 @@ from wasp_pose.media.images import read_image
 
 FORMAT_VERSION = 2  # version 1 has neither pictures nor their ids
 PIXEL_IDS = "pixel-ids.safetensors"
-TRAINING_FILES = ("crops-*.arrow", DESCRIPTION, IMAGES, INSTANCES)
+TRAINING_FILES = ("crops-*.arrow", "scenes-*.arrow", DESCRIPTION, IMAGES, INSTANCES)
 OWN_FILES = (MANIFEST, *TRAINING_FILES, "pictures-*.arrow", PIXEL_IDS)
 SHARD_BYTES = 512 * 2**20
 BATCH_ROWS, BATCH_BYTES = 128, 128 * 2**20
 SCHEMAS = {
     # The row of `Instances`, and the flattened transform from the image to the patch.
     "crops": {"row": pa.int64(), "transform": pa.list_(pa.float64(), 9), "jpeg": pa.binary()},
+    # The same for a whole picture, with its row of `Images`.
+    "scenes": {"row": pa.int64(), "transform": pa.list_(pa.float64(), 9), "jpeg": pa.binary()},
     # The row of `Images`, and the height and width that its labels state.
     "pictures": {"row": pa.int64(), "size": pa.list_(pa.int64(), 2), "file": pa.large_binary()},
 }
@@ -81,6 +84,26 @@ def has_whole_pictures(data: Annotations) -> bool:
     return not is_prepared(data.root) or any(data.root.glob("pictures-*.arrow"))
 
 
+class Jpegs:
+    """Parts of the original images. `positions` gives each row's place in `table`, or -1."""
+
+    def __init__(self, folder: Path, table: pa.Table, positions: np.ndarray) -> None:
+        self.folder, self.positions, self._jpegs = folder, positions, table["jpeg"]
+        to_part = table["transform"].combine_chunks().flatten().to_numpy().reshape(-1, 3, 3)
+        self._to_image = np.linalg.inv(to_part)
+
+    def crop(self, row: int, transform: np.ndarray, size: Size) -> np.ndarray:
+        position = self.positions[row]
+        # Most of a sample's time. `fastupsample` repeats halved colour, which exact patches lack.
+        try:
+            part = decode_jpeg(self._jpegs[position].as_py(), fastupsample=True)
+        except ValueError:
+            raise UserError(
+                f"A shard in {self.folder} is damaged. Prepare the data again."
+            ) from None
+        return warp(part, transform @ self._to_image[position], size)
+
+
 class Prepared:
     """Shards are memory-mapped, so opening is quick and loader processes share their pages."""
 
@@ -106,11 +129,9 @@ class Prepared:
             positions[table["row"].to_numpy()] = np.arange(len(table))
             return table, positions
 
-        patches, self._positions = opened("crops", len(data.instances))
+        self.patches = Jpegs(folder, *opened("crops", len(data.instances)))
+        self.scenes = Jpegs(folder, *opened("scenes", len(data.images)))
         self._pictures, self._picture_positions = opened("pictures", len(data.images))
-        self._jpegs = patches["jpeg"]
-        to_patch = patches["transform"].combine_chunks().flatten().to_numpy().reshape(-1, 3, 3)
-        self._to_image = np.linalg.inv(to_patch)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Prepared, (self.folder,)  # another process maps the files again
@@ -118,8 +139,15 @@ class Prepared:
     def training_rows(self, *splits: str) -> np.ndarray:
         return np.setdiff1d(self.annotations.rows(*splits), np.array(self._left_out, int))
 
-    def has_pictures(self, images: np.ndarray) -> bool:
-        return bool((self._picture_positions[images] >= 0).all())
+    def training_images(self, *splits: str) -> np.ndarray:
+        """Those that are kept whole, with or without subjects."""
+        data = self.annotations
+        images = np.setdiff1d(data.image_rows(*splits), data.instances.images[self._left_out])
+        return images[self.scenes.positions[images] >= 0]
+
+    def has_pictures(self, images: np.ndarray) -> np.ndarray:
+        """Whether each of these images is kept as its original file gives it."""
+        return self._picture_positions[images] >= 0
 
     def picture(self, image: int) -> np.ndarray:
         """A held-out picture, exactly as its original file gives it."""
@@ -128,12 +156,4 @@ class Prepared:
 
     def crop(self, row: int, transform: np.ndarray, size: Size) -> np.ndarray:
         """What `transform`, from the original image to a crop, shows of instance `row`."""
-        position = self._positions[row]
-        # Most of a sample's time. `fastupsample` repeats halved colour, which exact patches lack.
-        try:
-            patch = decode_jpeg(self._jpegs[position].as_py(), fastupsample=True)
-        except ValueError:
-            raise UserError(
-                f"A shard in {self.folder} is damaged. Prepare the data again."
-            ) from None
-        return warp(patch, transform @ self._to_image[position], size)
+        return self.patches.crop(row, transform, size)

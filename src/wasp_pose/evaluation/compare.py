@@ -11,7 +11,7 @@ from wasp_pose.data.shards import has_whole_pictures
 from wasp_pose.evaluation.gate import NotComparable
 from wasp_pose.evaluation.learnt import Learnt, learnt_images, unrecorded_caveats, without_images
 from wasp_pose.evaluation.result import Predictions, Result
-from wasp_pose.evaluation.run_model import detected_boxes, predict_split
+from wasp_pose.evaluation.run_model import TRUE_BOXES, Boxes, detected_boxes, predict_split
 from wasp_pose.evaluation.score import score
 from wasp_pose.prediction.loading import open_model
 from wasp_pose.runtime.model import PoseModel
@@ -45,7 +45,12 @@ def score_together(models: Mapping[str, Path], data: Annotations) -> list[Result
     flip_test = all(model.estimator.flip_test for model in opened.values())
     for model in opened.values():
         model.estimator.flip_test = flip_test
-    if data.is_benchmark or len({m.card.model.detect is None for m in opened.values()}) == 1:
+    kinds = {(type(m.estimator), m.card.model.detect is None) for m in opened.values()}
+    needs_boxes = any(m.card.model.detect for m in opened.values())
+    if len({kind for kind, _ in kinds}) > 1 and data.is_benchmark and needs_boxes:
+        boxes = Boxes(data, data.rows(split), TRUE_BOXES)
+        found = [predict_split(model.estimator, data, split, boxes) for model in opened.values()]
+    elif len(kinds) == 1 or (data.is_benchmark and needs_boxes):
         found = [predict_split(model.estimator, data, split) for model in opened.values()]
     else:
         found = [
@@ -68,8 +73,8 @@ def _from_pictures(
             raise NotComparable(
                 f"{name} was trained on crops, as many pictures hold several subjects or small "
                 f"ones. So it needs a box for each {model.card.model.detect}, and the champion "
-                f"needs none. {error} To train on whole images again, put `whole_image: true` in "
-                "skeleton.yaml."
+                f"needs none. {error} Train a single-pass model, or to train on whole images "
+                "again, put `whole_image: true` in skeleton.yaml."
             ) from None
         return Predictions(Poses.empty(data.skeleton), data.image_rows())
     boxes = None if detector is None else detected_boxes(detector, data, split)

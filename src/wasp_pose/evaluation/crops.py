@@ -22,7 +22,7 @@ Made = TypeVar("Made")
 def crops_of(data: Annotations, rows: np.ndarray, crop_size: Size) -> Iterator[Crop]:
     """Of the instances in the ascending `rows`, as `predict` would crop them from their boxes."""
     prepared = Prepared(data.root) if is_prepared(data.root) else None
-    if prepared is not None and not prepared.has_pictures(data.instances.images[rows]):
+    if prepared is not None and not prepared.has_pictures(data.instances.images[rows]).all():
         return _from_patches(prepared, rows, crop_size)
     return chain.from_iterable(map_pictures(partial(_crop, crop_size), data, rows, prepared))
 

@@ -45,6 +45,7 @@ def with_pixel_errors(result: Result, data: Annotations, found: int, poses: int)
         metrics["error_px"], metrics["median_px"] = float(pixels.mean()), float(np.median(pixels))
         metrics["rmse_px"] = float(np.sqrt(np.mean(pixels**2)))
     metrics["recall"], metrics["precision"] = 100 * found / len(gaps), 100 * found / max(poses, 1)
+    metrics["missed"], metrics["invented"] = len(gaps) - found, poses - found
     return replace(
         result,
         metrics=metrics,

@@ -6,6 +6,7 @@ import numpy as np
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.data.annotations import Annotations
+from wasp_pose.evaluation import identities
 from wasp_pose.evaluation.mpjpe import score_mpjpe
 from wasp_pose.evaluation.oks import score_ap
 from wasp_pose.evaluation.pck import score_pck
@@ -25,8 +26,14 @@ def score(data: Annotations, split: str, predictions: Predictions) -> Result:
     elif data.metric == "oks":
         answers, is_found = match_subjects(data, rows, predictions)
         result = score_ap(data, split, predictions, answers)
-        poses = np.isin(predictions.images, data.labelled_images(split)).sum()
-        result = with_pixel_errors(result, data, int(is_found.sum()), int(poses))
+        result = with_pixel_errors(result, data, int(is_found.sum()), len(predictions.poses))
+        switches = identities.count_switches(
+            data, rows, np.where(is_found, answers, -1), predictions
+        )
+        if switches is not None:
+            metrics = result.metrics | {"identity_switches": switches}
+            protocol = f"{result.protocol}; {identities.PROTOCOL}"
+            result = replace(result, metrics=metrics, protocol=protocol)
     elif data.metric == "mpjpe" and predictions.poses.joints_3d is not None:
         result = score_mpjpe(data, rows, predictions)
     else:

@@ -54,10 +54,11 @@ def _trace(network: PoseNetwork) -> Any:
         inputs["state"] = torch.zeros(2, *network.state_shape)
     one_frame = OneFrame(network).eval()
     outputs = zip(Maps._fields, one_frame.network(inputs["crops"]), strict=False)
+    free = {0: "batch"} | ({1: "height", 2: "width"} if card.model.is_single_pass else {})
     program = torch.onnx.export(
         one_frame, tuple(inputs.values()), input_names=list(inputs),
         output_names=[name for name, output in outputs if output is not None],
-        dynamic_shapes=[{0: "batch"}] * len(inputs), opset_version=OPSET,
+        dynamic_shapes=[free] * len(inputs), opset_version=OPSET,
     )  # fmt: skip
     assert program is not None
     graph = program.model_proto

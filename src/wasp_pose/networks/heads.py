@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from wasp_pose.core.settings.run import ModelSettings
 from wasp_pose.networks.layers import Features, HalvingPool, Readout, Resize, conv_bn_relu
@@ -26,7 +27,7 @@ class WaterfallHead(nn.Module):
         self.low = conv_bn_relu(low, narrowed)
         if settings.heatmap_stride == 8:
             self.low.append(HalvingPool())
-        self.resize = Resize()
+        self.resize = Enlarge() if settings.is_single_pass else Resize()
         self.decoder = nn.Sequential(
             conv_bn_relu(settings.wasp_width + narrowed, width, 3),
             nn.Dropout(settings.dropout),
@@ -40,6 +41,13 @@ class WaterfallHead(nn.Module):
         context = self.resize(self.wasp(deep), low)
         decoded = self.decoder(torch.cat([context, low], dim=1))
         return Features(context, decoded, self.readout(decoded))
+
+
+class Enlarge(nn.Module):
+    """Unlike `Resize`, it does not pin the corners, so it treats inputs of all sizes alike."""
+
+    def forward(self, maps: Tensor, like: Tensor) -> Tensor:
+        return functional.interpolate(maps, like.shape[-2:], mode="bilinear").to(maps.dtype)
 
 
 class PlainHead(nn.Module):

@@ -12,22 +12,25 @@ class Waterfall(nn.Module):
     """Eq. 1 of both papers, whose sums stand for concatenation."""
 
     def __init__(
-        self, inputs: int, width: int, stages: list[nn.Module], taps: list[nn.Module]
+        self, inputs: int, width: int, stages: list[nn.Module], taps: list[nn.Module], pools: bool
     ) -> None:
         super().__init__()
         self.stages, self.taps = nn.ModuleList(stages), nn.ModuleList(taps)
         # No BatchNorm here: with one value for each sample, it cannot train on a batch of one.
-        self.pooled = nn.Sequential(nn.Conv2d(inputs, width, 1), nn.ReLU(inplace=True))
-        self.merge = conv_bn_relu((len(stages) + 1) * width, width)
+        self.pooled = (
+            nn.Sequential(nn.Conv2d(inputs, width, 1), nn.ReLU(inplace=True)) if pools else None
+        )
+        self.merge = conv_bn_relu((len(stages) + pools) * width, width)
 
     def forward(self, features: Tensor) -> Tensor:
-        pooled = self.pooled(functional.adaptive_avg_pool2d(features, 1))
+        pooled = self.pooled and self.pooled(functional.adaptive_avg_pool2d(features, 1))
         branches = []
         for stage, tap in zip(self.stages, self.taps, strict=True):
             features = stage(features)
             branches.append(tap(features))
-        spread = torch.zeros_like(features) + pooled  # keeps the memory format, unlike `expand`
-        merged: Tensor = self.merge(torch.cat([*branches, spread], dim=1))
+        if pooled is not None:  # adding keeps the memory format, unlike `expand`
+            branches.append(torch.zeros_like(features) + pooled)
+        merged: Tensor = self.merge(torch.cat(branches, dim=1))
         return merged
 
 
@@ -36,6 +39,8 @@ def build_wasp(inputs: int, settings: ModelSettings) -> nn.Module:
     width, rates = settings.wasp_width, settings.rates
     if settings.wasp == "none":
         return conv_bn_relu(inputs, width)
+    # The mean of a training window would say nothing about the mean of a whole picture.
+    pools = not settings.is_single_pass
     stages: list[nn.Module]
     if settings.wasp == "v1":
         stages = [conv_bn_relu(width, width, 3, rate) for rate in rates]
@@ -44,7 +49,7 @@ def build_wasp(inputs: int, settings: ModelSettings) -> nn.Module:
             nn.Sequential(*(nn.Conv2d(width, width, 1, bias=False) for _ in range(2)))
             for _ in rates
         ]
-        return Waterfall(inputs, width, stages, taps)
+        return Waterfall(inputs, width, stages, taps, pools)
     stages = [
         nn.Sequential(
             separable(width if position else inputs, width, 3, dilation=rate),
@@ -53,4 +58,4 @@ def build_wasp(inputs: int, settings: ModelSettings) -> nn.Module:
         )
         for position, rate in enumerate(rates)
     ]
-    return Waterfall(inputs, width, stages, [nn.Identity() for _ in rates])
+    return Waterfall(inputs, width, stages, [nn.Identity() for _ in rates], pools)

@@ -33,10 +33,12 @@ def read_and_tell(source: str | Path, labels: LabelSettings) -> Annotations:
 def sized_for(settings: RunSettings, given: PrepareSettings) -> PrepareSettings:
     """Fill in the sizes that `given` leaves open: just enough for one run, which loads fastest."""
     size = settings.model.input_size
-    needed = {
+    needed: dict[str, float] = {
         "resolution": math.ceil(max(size) * SPARE_RESOLUTION),
         "context": math.ceil(10 * context_needed(settings.augment, size)) / 10,
     }
+    if settings.model.is_single_pass:  # its patches serve only reports and scores with true boxes
+        needed = {"resolution": 3 * settings.model.subject_size, "whole_pictures": True}
     return PrepareSettings.model_validate(needed | given.model_dump(exclude_unset=True))
 
 

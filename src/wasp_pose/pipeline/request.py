@@ -47,6 +47,8 @@ class Request:
         # A search that varies the crop needs more of each picture than the run itself does.
         if not any(key.startswith(("augment.", "model.input_size")) for key in varied):
             settings = sized_for(self.run, settings)
+        elif self.run.model.is_single_pass:
+            settings = settings.model_copy(update={"whole_pictures": True})
         return prepared_datasets(self.data, settings, self.recipe.cluster)
 
 
@@ -104,7 +106,8 @@ def _suggested(
 
     run, is_cpu_only = given.runs[name], given.cluster.gpus_per_worker == 0
     chosen = suggest_run(data, parent, torch.device("cpu") if is_cpu_only else None)
-    if "epochs" in run.train.model_fields_set:
+    if "epochs" in run.train.model_fields_set:  # the user's epochs are passes over the data
+        chosen["train"].pop("samples_per_epoch", None)
         chosen["train"]["validate_every"] = validation_interval(run.train.epochs)
     if parent is None and run.init == "random":  # random layers must not be frozen
         chosen["train"]["freeze"] = "none"

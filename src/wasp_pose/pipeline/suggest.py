@@ -7,9 +7,11 @@ import numpy as np
 import torch
 
 from wasp_pose.core.geometry import enclosing_boxes
-from wasp_pose.core.settings.run import ModelSettings
-from wasp_pose.data.annotations import Annotations
-from wasp_pose.data.overrides import class_to_detect
+from wasp_pose.core.settings.run import ModelSettings, RunSettings
+from wasp_pose.data.annotations import Annotations, is_prepared
+from wasp_pose.data.framing import is_seen_from_above, subject_sizes
+from wasp_pose.data.overrides import FILLING, class_to_detect
+from wasp_pose.data.shards import Prepared
 from wasp_pose.networks.hardware import best_device, compute_dtype
 from wasp_pose.tasks.build import measure
 
@@ -19,42 +21,89 @@ EPOCHS = {"cpu": (3, 100), "cuda": (10, 200)}
 SUBJECT_PIXELS = {"cpu": 144, "cuda": 256}  # the side of a square with a crop's area
 FULL_FRAME = 0.7  # a subject that fills less of a whole image gets a larger input
 
+SINGLE_PASS_SHARE = 0.6  # of those multiply-adds, as its pictures take longer to load and to score
+SINGLE_PASS_PIXELS = {"cpu": 64, "cuda": 96}  # the span of the usual subject's joints
+VIEWS = {"cpu": 150, "cuda": 1000}  # of each subject, after which more windows teach little
+PARTS = 10  # the epochs of a run whose length does not follow from the size of the data
+
 
 def suggest_run(
     data: Annotations, parent: ModelSettings | None = None, device: torch.device | None = None
 ) -> dict[str, Any]:
     """A run's keys, as in params.yaml. `parent` is the model that it starts from."""
-    device, rows = device or best_device(), data.rows("train")
-    on_cpu, whole = device.type == "cpu", class_to_detect(data) is None
-    if parent is not None:
-        model = parent.model_dump(mode="json")
-    else:
-        family = "unipose" if data.instances.joints_3d is None else "unipose3d"
-        large = "omnipose-w32" if family == "unipose" and not whole else f"{family}-resnet50"
-        model = {"name": f"{family}-resnet18" if on_cpu else large, "heatmap_stride": 4}
-        model["input_size"] = _input_size(data, rows, SUBJECT_PIXELS[device.type], whole)
-    model["detect"] = class_to_detect(data)
-
+    device, subjects = device or best_device(), len(data.rows("train"))
+    on_cpu = device.type == "cpu"
+    model = _model(data, device) if parent is None else parent.model_dump(mode="json")
     settings = ModelSettings.model_validate(model)
+    model["detect"] = None if settings.is_single_pass else class_to_detect(data)
+    if settings.is_single_pass and parent is not None:
+        model["second_look"] = True  # to be decided anew
+
     is_slow = on_cpu and compute_dtype(device) == torch.float32
     budget = (CPU_GMACS / 2 if is_slow else CPU_GMACS) if on_cpu else GPU_GMACS
-    epochs = int(np.clip(budget / measure(settings)["gmacs"] / len(rows), *EPOCHS[device.type]))
+    samples = budget / measure(settings)["gmacs"]
     is_small = settings.architecture.trunk.backbone == "resnet18"
+    epochs = int(np.clip(samples / subjects, *EPOCHS[device.type]))
     train = {
         "epochs": epochs,
-        "batch_size": 16 if on_cpu or len(rows) < 1000 else 32,
+        "batch_size": 16 if on_cpu or subjects < 1000 else 32,
         "optimiser": "muon" if is_small else "adamw",
         "lr": (0.002 if is_small else 0.001) / (1 if parent is None else 2),
         "freeze": "layer1" if on_cpu else "none",
         "peak_weight": 10,
         "validate_every": validation_interval(epochs),
     }
-    return {"model": model, "augment": {"scale": 0.2, "rotation": 20}, "train": train}
+    augment = {"scale": 0.2, "rotation": 20, "light": 0.25, "colour": 0.1, "blur": 0.15}
+    if not data.is_benchmark and is_seen_from_above(data):
+        augment |= {"rotation": 180, "rotation_chance": 1}
+    if settings.is_single_pass:
+        augment["scale"] = 0.15
+        train |= {"batch_size": 8} if on_cpu else {}
+        train |= length_of(min(SINGLE_PASS_SHARE * samples, VIEWS[device.type] * subjects))
+    return {"model": model, "augment": augment, "train": train}
+
+
+def length_of(samples: float) -> dict[str, int]:
+    """The `train` keys of a run that shows about this many samples.
+
+    It validates only twice: a few pictures would often prefer an earlier, worse epoch by chance.
+    """
+    per_epoch = math.ceil(samples / PARTS)
+    return {"epochs": PARTS, "samples_per_epoch": per_epoch, "validate_every": PARTS // 2}
+
+
+def samples_in(settings: RunSettings, data: Annotations) -> int:
+    return settings.train.epochs * (settings.train.samples_per_epoch or len(data.rows("train")))
 
 
 def validation_interval(epochs: int) -> int:
     """In epochs, for at most 20 validations in a run."""
     return math.ceil(epochs / 20)
+
+
+def _model(data: Annotations, device: torch.device) -> dict[str, Any]:
+    on_cpu, whole = device.type == "cpu", class_to_detect(data) is None
+    trunk, rows = "resnet18" if on_cpu else "resnet50", data.rows("train")
+    sizes, pictures = subject_sizes(data)
+    is_framed = whole and np.median(sizes) >= FILLING * _picture_side(data, pictures)
+    has_pictures = not is_prepared(data.root) or Prepared(data.root).settings.whole_pictures
+    if data.metric == "oks" and data.instances.joints_3d is None and has_pictures and not is_framed:
+        # A training window holds the larger subjects too, with room around them.
+        span = SINGLE_PASS_PIXELS[device.type]
+        windows = span * np.clip(1.8 * np.percentile(sizes, 90) / np.median(sizes), 2, 4)
+        side = 32 * math.ceil(windows / 32)
+        name = f"unipose-single-pass-{trunk}"
+        return {"name": name, "subject_size": span, "input_size": [side, side]}
+
+    family = "unipose" if data.instances.joints_3d is None else "unipose3d"
+    name = "omnipose-w32" if family == "unipose" and not (whole or on_cpu) else f"{family}-{trunk}"
+    size = _input_size(data, rows, SUBJECT_PIXELS[device.type], whole)
+    return {"name": name, "heatmap_stride": 4, "input_size": size}
+
+
+def _picture_side(data: Annotations, sides: np.ndarray) -> float:
+    """Where the labels state no sizes, a picture is at least as large as its joints reach."""
+    return float(np.median(sides) or data.instances.keypoints.max())
 
 
 def _input_size(data: Annotations, rows: np.ndarray, side: float, whole: bool) -> list[int]:

@@ -66,7 +66,7 @@ def train(
                 "mlflow_run": run.id if run else None,
                 "search": search_in(search),
             }
-            write_model(out, job, checkpoint, datasets[0], provenance)
+            write_model(out, job, checkpoint, datasets[0], provenance, cluster.gpus_per_worker == 0)
             if run:
                 run.log_files(*(out / name for name in (CARD, RUN_RECORD, HISTORY, SAMPLES)))
         location.remove("runs", job.key)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,6 @@ from wasp_pose.media.live import read_live
 from wasp_pose.media.summary import VideoSummary
 from wasp_pose.media.video import Frame, read_frames, video_writer
 from wasp_pose.prediction.inputs import Input
-from wasp_pose.runtime.estimator import Crop
 from wasp_pose.runtime.model import PoseModel
 
 Outcome = tuple[Source, Poses] | str  # an image's or a frame's poses, or why a file is unreadable
@@ -31,6 +31,7 @@ class Options:
     smooth: bool = True
     detect_every: int = 1
     stop: Event | None = None  # ends a live source when it is set
+    subjects: int | None = None
 
 
 def predict_inputs(
@@ -51,14 +52,14 @@ def _images(model: PoseModel, inputs: Iterable[Input], folder: Path | None) -> I
         except UnreadableImage as error:
             return each, str(error)
 
-    def crops() -> Iterator[tuple[tuple[Input, np.ndarray | str | None], list[Crop]]]:
+    def images() -> Iterator[tuple[tuple[Input, np.ndarray | str | None], np.ndarray, Any]]:
         for each, image in map_ahead(read, inputs):
             if isinstance(image, str):
-                yield (each, image), []
+                yield (each, image), np.zeros((1, 1, 3), np.uint8), []  # no box, and so no pose
             else:
-                yield (each, image if folder else None), model.crops(image, each.boxes)
+                yield (each, image if folder else None), image, each.boxes
 
-    for (each, image), poses in model.estimate(crops()):
+    for (each, image), poses in model.estimate(images()):
         if folder is not None and isinstance(image, np.ndarray):
             save_picture(each.drawings_in(folder)[0], draw(image, poses))
         yield image if isinstance(image, str) else (each.source, poses)
@@ -77,7 +78,9 @@ def _video(model: PoseModel, video: Input, options: Options) -> Iterator[Outcome
         except UnreadableImage as error:
             problems.append(str(error))
 
-    results = model.follow(frames(), boxes, options.smooth, options.detect_every, bool(video.live))
+    results = model.follow(
+        frames(), boxes, options.smooth, options.detect_every, bool(video.live), options.subjects
+    )
     if options.draw is not None:
         results = _drawn(results, *video.drawings_in(options.draw))
     yield from ((video.source, poses) for _, poses in results)

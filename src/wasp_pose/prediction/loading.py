@@ -8,11 +8,14 @@ from wasp_pose.media.live import refuse_url
 from wasp_pose.runtime.card import ModelCard, runtime_of
 from wasp_pose.runtime.engines import OnnxEngine, OpenVinoEngine
 from wasp_pose.runtime.estimator import Estimator
+from wasp_pose.runtime.finders import estimator_for
 from wasp_pose.runtime.model import BoxFinder, PoseModel
 
 
-def open_model(folder: Path, precision: str = "auto", detector: str | None = None) -> PoseModel:
-    refuse_url("--detector", detector)
+def open_model(
+    folder: Path, precision: str = "auto", detector: str | BoxFinder | None = None
+) -> PoseModel:
+    refuse_url("--detector", None if callable(detector) else detector)
     estimator = open_estimator(folder, precision)
     label = estimator.card.model.detect
     return PoseModel(
@@ -26,13 +29,13 @@ def open_estimator(folder: Path, precision: str = "auto") -> Estimator:
     card, runtime = read_card(folder), runtime_of(folder)
     if runtime != "torch":
         engine = OnnxEngine if runtime == "onnxruntime" else OpenVinoEngine
-        return Estimator(card, engine(folder, precision), folder)
+        return estimator_for(card, engine(folder, precision), folder)
     import_extra("torch", "train")
     from wasp_pose.networks.engine import TorchEngine
     from wasp_pose.networks.hardware import best_device
     from wasp_pose.tasks.build import load_network
 
-    return Estimator(card, TorchEngine(load_network(folder), best_device(), precision), folder)
+    return estimator_for(card, TorchEngine(load_network(folder), best_device(), precision), folder)
 
 
 def read_card(folder: Path) -> ModelCard:
@@ -40,7 +43,9 @@ def read_card(folder: Path) -> ModelCard:
     return ModelCard.read(folder)
 
 
-def _load_detector(name: str | None, label: str) -> BoxFinder:
+def _load_detector(name: str | BoxFinder | None, label: str) -> BoxFinder:
+    if callable(name):
+        return name
     import_extra("torch", "detect")
     from wasp_pose.prediction.detector import Detector
 

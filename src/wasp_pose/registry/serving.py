@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sized
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.media.images import as_image
 from wasp_pose.prediction.loading import open_model
-from wasp_pose.runtime.estimator import Crop
-from wasp_pose.runtime.model import PoseModel
+from wasp_pose.runtime.model import PoseModel, checked_boxes
 
 MAX_IMAGE_BYTES = 100 * 2**20
 MAX_IMAGES, MAX_BOXES = 256, 1000  # in a request; in an image
@@ -30,10 +30,10 @@ class ServedModel:
                 f"Send at most {MAX_IMAGES} images at once."
             )
         with self.lock:
-            found = self.model.estimate(self._crops(model_input))
+            found = self.model.estimate(self._images(model_input))
             return pd.DataFrame({"poses": [poses.as_coco() for _, poses in found]})
 
-    def _crops(self, rows: pd.DataFrame) -> Iterator[tuple[None, list[Crop]]]:
+    def _images(self, rows: pd.DataFrame) -> Iterator[tuple[None, np.ndarray, np.ndarray | None]]:
         for number, row in enumerate(rows.to_dict("records"), start=1):
             image, boxes = row["image"], row.get("boxes")
             boxes = None if pd.api.types.is_scalar(boxes) and pd.isna(boxes) else boxes
@@ -42,7 +42,8 @@ class ServedModel:
                     raise UserError(f"The image must be a file of up to {MAX_IMAGE_BYTES >> 20} MB")
                 if isinstance(boxes, Sized) and len(boxes) > MAX_BOXES:
                     raise UserError(f"The image has over {MAX_BOXES:,} boxes")
-                yield None, self.model.crops(as_image(io.BytesIO(image)), boxes)
+                picture = as_image(io.BytesIO(image))
+                yield None, picture, None if boxes is None else checked_boxes(boxes)
             except UserError as error:
                 raise MlflowException.invalid_parameter_value(f"Row {number}: {error}") from None
 

@@ -1,13 +1,13 @@
 """`model.json`: all that is needed to rebuild a network and to read its output."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import ValidationError, field_validator
+from pydantic import PositiveFloat, ValidationError, field_validator
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import digest, file_digest, read_json, read_versioned
-from wasp_pose.core.settings.base import Settings
+from wasp_pose.core.settings.base import ADDED, Settings
 from wasp_pose.core.settings.run import ModelSettings
 from wasp_pose.core.skeleton import Skeleton
 
@@ -32,6 +32,13 @@ class TrainingData(Settings):
     splits: tuple[str, ...]  # those that the model learnt from
 
 
+class Scale(Settings):
+    """How a single-pass model's training pictures were scaled."""
+
+    zoom: PositiveFloat  # input pixels for each pixel of a picture
+    picture_side: PositiveFloat  # the longer side of such a picture
+
+
 class ModelCard(Settings):
     format_version: int = FORMAT_VERSION
     model: ModelSettings
@@ -39,6 +46,8 @@ class ModelCard(Settings):
     mean: Triple = (123.675, 116.28, 103.53)  # ImageNet's, in RGB from 0 to 255
     std: Triple = (58.395, 57.12, 57.375)
     skeleton_length_mm: float | None = None  # a 3D model's training mean
+    scale: Annotated[Scale | None, ADDED] = None
+    min_score: Annotated[float, ADDED] = 0.3  # of a subject that a single-pass model reports
     data: tuple[TrainingData, ...] = ()
     parent: str | None = None  # the digest of the weights that training started from
     inherited_data: tuple[TrainingData, ...] = ()  # what those weights had learnt from
@@ -63,6 +72,9 @@ class ModelCard(Settings):
     @property
     def channels(self) -> tuple[str, ...]:
         """The heatmaps' names."""
+        if self.model.is_single_pass:
+            joints = self.skeleton.joints
+            return *joints, "subject_centre", *(f"{j}_offset_{xy}" for j in joints for xy in "xy")
         return self.skeleton.joints + BOX_CHANNELS * self.model.architecture.head.box_maps
 
     def learnt_from(self, labels: str, split: str) -> bool:

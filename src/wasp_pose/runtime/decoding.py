@@ -12,28 +12,32 @@ BOX_ANCHORS = np.array([[0.5, 0.5], [0, 0], [1, 0], [0, 1], [1, 1]])  # in box w
 def decode(
     heatmaps: np.ndarray, sigma: float, modulate: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The (N, C, 2) position and (N, C) height of each map's peak.
-
-    With `modulate`, the map is blurred with the targets' Gaussian and the peak is refined by a
-    Newton step on its logarithm (DARK). Without, it moves a quarter of a cell uphill.
-    """
+    """The (N, C, 2) position and (N, C) height of each map's peak."""
     height, width = heatmaps.shape[-2:]
     cells = heatmaps.reshape(-1, height * width)
     best = cells.argmax(axis=1)
     scores = cells[np.arange(len(cells)), best]
-    rows, columns = np.divmod(best, width)
-    peaks = np.stack([columns, rows], axis=1)
+    peaks = np.stack(np.divmod(best, width)[::-1], axis=1)
+    points = refine(cells.reshape(-1, height, width), peaks, sigma, modulate)
+    return points.reshape(*heatmaps.shape[:2], 2), scores.reshape(heatmaps.shape[:2])
 
+
+def refine(maps: np.ndarray, peaks: np.ndarray, sigma: float, modulate: bool) -> np.ndarray:
+    """(M, 2) the exact positions of the peaks that (M, H, W) `maps` have in these (M, 2) cells.
+
+    With `modulate`, the map is blurred with the targets' Gaussian and the peak is refined by a
+    Newton step on its logarithm (DARK). Without, it moves a quarter of a cell uphill.
+    """
+    (height, width), (columns, rows) = maps.shape[1:], peaks.T
     # Only the 3×3 cells around a peak matter, so only they are blurred.
     y, x, blur = rows.clip(1, height - 2), columns.clip(1, width - 2), sigma * modulate
-    near = _blur_rows(height, blur)[y] @ cells.reshape(-1, height, width)
-    near = near @ _blur_rows(width, blur)[x].mT
+    near = _blur_rows(height, blur)[y] @ maps @ _blur_rows(width, blur)[x].mT
     if modulate:
         refined = np.stack([x, y], axis=1) + _newton_step(np.log(np.maximum(near, 1e-10)))
         shift = np.nan_to_num(refined - peaks).clip(-1, 1)
     else:
         shift = np.sign(_gradient(near)) / 4
-    return (peaks + shift).reshape(*heatmaps.shape[:2], 2), scores.reshape(heatmaps.shape[:2])
+    return peaks + shift
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
@@ -15,6 +15,7 @@ from wasp_pose.core.parallel import core_count
 from wasp_pose.runtime.card import ONNX, OPENVINO
 
 Arrays = dict[str, np.ndarray]
+COMPILED_SHAPES = 16  # OpenVINO keeps a graph for each size of picture that it met last
 
 
 class Maps(NamedTuple):
@@ -99,22 +100,20 @@ class OpenVinoEngine(ExportedEngine):
         self.openvino = import_quietly("openvino", "openvino")
         self.core, self.threads = self.openvino.Core(), core_count()
         self.model = self.core.read_model(folder / OPENVINO)
-        self.model.reshape({i.any_name: [1, *list(i.partial_shape)[1:]] for i in self.model.inputs})
         self.config = {"INFERENCE_NUM_THREADS": self.threads, "ENABLE_CPU_PINNING": False}
         self.config |= {"INFERENCE_PRECISION_HINT": "f32"} if precision == "fp32" else {}  # type: ignore[dict-item]
         self.names = [min(output.names & {*Maps._fields}) for output in self.model.outputs]
-        return {each.any_name: list(each.shape) for each in self.model.inputs}
+        self._runner = lru_cache(COMPILED_SHAPES)(self._compile)
+        return {i.any_name: list(i.partial_shape.get_min_shape()) for i in self.model.inputs}
 
-    def _compiled(self, streams: int) -> Any:
-        return self.core.compile_model(self.model, "CPU", self.config | {"NUM_STREAMS": streams})
-
-    @cached_property
-    def _request(self) -> Any:
-        return self._compiled(1).create_infer_request()
-
-    @cached_property
-    def _queue(self) -> Any:
-        queue = self.openvino.AsyncInferQueue(self._compiled(self.threads), self.threads)
+    def _compile(self, shapes: tuple[tuple[str, tuple[int, ...]], ...], streams: int) -> Any:
+        """A request for inputs of these shapes, or for several streams a queue of requests."""
+        model = self.model.clone()
+        model.reshape({name: list(shape) for name, shape in shapes})
+        compiled = self.core.compile_model(model, "CPU", self.config | {"NUM_STREAMS": streams})
+        if streams == 1:
+            return compiled.create_infer_request()
+        queue = self.openvino.AsyncInferQueue(compiled, streams)
         queue.set_callback(lambda request, into: into.extend(request.results.values()))
         return queue
 
@@ -123,12 +122,14 @@ class OpenVinoEngine(ExportedEngine):
             {name: array[row : row + 1] for name, array in inputs.items()}
             for row in range(len(inputs["crops"]))
         ]
-        if len(rows) < self.threads:  # this thread takes part, which saves waking another
-            results = [self._request.infer(row).values() for row in rows]
+        shapes = tuple((name, array.shape) for name, array in rows[0].items())
+        if len(rows) < self.threads or self.threads == 1:
+            # This thread takes part, which saves waking another.
+            results = [self._runner(shapes, 1).infer(row).values() for row in rows]
         else:
-            results = [[] for _ in rows]
+            results, queue = [[] for _ in rows], self._runner(shapes, self.threads)
             for row, result in zip(rows, results, strict=True):
-                self._queue.start_async(row, result)
-            self._queue.wait_all()
+                queue.start_async(row, result)
+            queue.wait_all()
         outputs = map(np.concatenate, zip(*results, strict=True))
         return dict(zip(self.names, outputs, strict=True))

@@ -38,7 +38,15 @@ def crop_subject(image: np.ndarray, box: np.ndarray, size: Size, box_score: floa
     return Crop(warp(image, transform, size), transform, box, box_score)
 
 
+def confident_mean(peaks: np.ndarray) -> np.ndarray:
+    """(N,) the mean of the confident ones among (N, K) joint scores; 0 if none is."""
+    confident = peaks > CONFIDENT
+    return (peaks * confident).sum(axis=1) / np.maximum(confident.sum(axis=1), 1)
+
+
 class Estimator:
+    mirror = staticmethod(decoding.mirror)
+
     def __init__(self, card: ModelCard, engine: Engine, folder: Path | None = None) -> None:
         self.folder = folder  # of the saved model, if it came from one
         self.card, self.engine, settings = card, engine, card.model
@@ -104,8 +112,7 @@ class Estimator:
         if box_points.size:
             boxes = decoding.fit_boxes(box_points)
         confidences = peaks[:, : len(skeleton)].clip(0, 1).astype(float)
-        confident = confidences > CONFIDENT
-        scores = box_scores * (confidences * confident).sum(1) / np.maximum(confident.sum(1), 1)
+        scores = box_scores * confident_mean(confidences)
         joints_3d = None
         if depths is not None and self.card.skeleton_length_mm is not None:
             behind = depths * self.crop_size[0] / 2 / to_crop[:, :1, 0]
@@ -122,7 +129,7 @@ class Estimator:
             maps, depths, state = self.engine(pixels, frames, state)
         if self.flip_test:
             order = self.card.skeleton.mirror_order
-            maps = (maps[0::2] + decoding.mirror(maps[1::2], order)) / 2
+            maps = (maps[0::2] + self.mirror(maps[1::2], order)) / 2
             depths = None if depths is None else (depths[0::2] + depths[1::2, order]) / 2
         if state is not None:
             state = state.reshape(-1, 1 + self.flip_test, *state.shape[1:])

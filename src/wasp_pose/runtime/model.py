@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,7 +20,8 @@ from wasp_pose.media.live import live_source, read_live
 from wasp_pose.media.video import Frame, is_video, read_frames
 from wasp_pose.runtime.duplicates import distinct_rows
 from wasp_pose.runtime.estimator import Crop, Estimator, crop_subject
-from wasp_pose.runtime.tracking import track_poses
+from wasp_pose.runtime.finders import Finder
+from wasp_pose.runtime.tracking import Tracker, track_found, track_poses
 
 FrameBoxes = Mapping[int, ArrayLike]  # by frame number. A frame that is not there has no subject.
 BoxFinder = Callable[[np.ndarray], np.ndarray]  # an RGB image → (N, 5) boxes with their scores
@@ -58,11 +60,12 @@ class PoseModel:
         Args:
             image: A file, a Pillow image, or an array of 8-bit RGB values.
             boxes: A row for each subject: left, top, width and height in pixels, and perhaps a
-                score. By default the model uses its detector, or the whole image if it has none.
+                score. Without them, a single-pass model finds the subjects itself. A crop model
+                uses its detector, or the whole image if it has none.
 
         Returns:
-            The poses, in the order of the boxes. Where several boxes give the same pose, only the
-            one with the best score is kept.
+            The poses, in the order of the boxes, or else with the best score first. Where several
+            boxes give the same pose, only the one with the best score is kept.
 
         Example:
             >>> poses = model.predict("photo.jpg", boxes=[[10, 5, 70, 85]])
@@ -73,7 +76,7 @@ class PoseModel:
             and (live_source(image) or os.path.isdir(image) or is_video(Path(image)))
         ):
             raise UserError("`predict` takes one image. Use `predict_many`, or `track` for video.")
-        ((_, poses),) = self.estimate([(None, self.crops(as_image(image), boxes))])
+        ((_, poses),) = self.estimate([(None, as_image(image), boxes)])
         return poses
 
     def predict_many(
@@ -98,7 +101,7 @@ class PoseModel:
         copies = (s.copy() if isinstance(s, np.ndarray) else s for s in sources)
         decoded = map_ahead(as_image, copies)
         given = ((i, None) for i in decoded) if boxes is None else zip(decoded, boxes, strict=True)
-        for _, poses in self.estimate((None, self.crops(*pair)) for pair in given):
+        for _, poses in self.estimate((None, *pair) for pair in given):
             yield poses
 
     def track(
@@ -108,6 +111,7 @@ class PoseModel:
         smooth: bool = True,
         detect_every: int = 1,
         fps: float = 30,
+        subjects: int | None = None,
     ) -> Iterator[Poses]:
         """Follow the subjects through a video.
 
@@ -119,6 +123,8 @@ class PoseModel:
             smooth: Whether to smooth each joint over time.
             detect_every: Run the detector on every Nth frame. In between, boxes follow the joints.
             fps: The frame rate of a folder or a sequence. The other sources have their own times.
+            subjects: How many subjects there are, if you know. There are then never more tracks,
+                and one that was hidden for long gets its old id back.
 
         Returns:
             An iterator over each frame's poses, with their `track_ids`, `frame` and `time`.
@@ -136,7 +142,8 @@ class PoseModel:
         else:
             assert not isinstance(video, int)
             frames = (Frame(n, n / fps, as_image(i)) for n, i in enumerate(_sequence(video)))
-        return (poses for _, poses in self.follow(frames, boxes, smooth, detect_every, is_live))
+        followed = self.follow(frames, boxes, smooth, detect_every, is_live, subjects)
+        return (poses for _, poses in followed)
 
     def follow(
         self,
@@ -145,32 +152,58 @@ class PoseModel:
         smooth: bool,
         detect_every: int,
         live: bool = False,
+        subjects: int | None = None,
     ) -> Iterator[tuple[Frame, Poses]]:
         """As `track`, for frames that are decoded already. Each comes back with its poses."""
         require_detect_every(detect_every, has_boxes=boxes is not None)
+        require_subjects(subjects)
+        tracker = Tracker(subjects)
+        if finder := self._finder_for(boxes):
+            return track_found(finder, tracker, frames, smooth)
 
         def find(frame: Frame) -> np.ndarray:
             given = None if boxes is None else boxes.get(frame.number, [])
             return self.boxes_in(frame.image, given)
 
         every = detect_every if boxes is None and self.detector else 1
-        return track_poses(self.estimator, frames, find, every, smooth, live)
+        return track_poses(self.estimator, tracker, frames, find, every, smooth, live)
 
     def boxes_in(self, image: np.ndarray, given: ArrayLike | None = None) -> np.ndarray:
         """(N, 5) boxes with scores: those given, the detector's, or the whole image."""
         if given is None and self.detector:
-            return self.detector(image)
-        return _checked(whole_image_boxes(np.array(image.shape[:2])) if given is None else given)
+            return checked_boxes(self.detector(image))
+        return checked_boxes(
+            whole_image_boxes(np.array(image.shape[:2])) if given is None else given
+        )
 
     def crops(self, image: np.ndarray, boxes: ArrayLike | None = None) -> list[Crop]:
         """The network's input for each of `boxes_in(image, boxes)`."""
         size = self.estimator.crop_size
         return [crop_subject(image, row[:4], size, row[4]) for row in self.boxes_in(image, boxes)]
 
-    def estimate(self, images: Iterable[tuple[Key, list[Crop]]]) -> Iterator[tuple[Key, Poses]]:
-        """The poses of each image's crops, without duplicates. The keys pass through unchanged."""
-        for (key, crops), poses in self.estimator.batched((each, each[1]) for each in images):
-            yield key, poses[distinct_rows(poses, crops)]
+    def estimate(
+        self, images: Iterable[tuple[Key, np.ndarray, ArrayLike | None]]
+    ) -> Iterator[tuple[Key, Poses]]:
+        """The poses of each image, from its boxes if it has any. Keys pass through unchanged."""
+        for finder, run in groupby(images, lambda each: self._finder_for(each[2])):
+            if finder:
+                yield from ((key, next(finder.find([image]))) for key, image, _ in run)
+                continue
+            cropped = ((key, self.crops(image, boxes)) for key, image, boxes in run)
+            for (key, crops), poses in self.estimator.batched((each, each[1]) for each in cropped):
+                yield key, poses[distinct_rows(poses, crops)]
+
+    def _finder_for(self, boxes: object) -> Finder | None:
+        """The estimator, if it is to look for the subjects itself."""
+        is_left_alone = boxes is None and self._load_detector is None
+        return self.estimator if is_left_alone and isinstance(self.estimator, Finder) else None
+
+
+def require_subjects(subjects: int | None) -> None:
+    if subjects is not None and subjects < 1:
+        raise UserError(
+            "--subjects is the number of subjects in the video, so it must be 1 or more."
+        )
 
 
 def require_detect_every(detect_every: int, has_boxes: bool) -> None:
@@ -189,7 +222,7 @@ def _sequence(images: str | Path | Iterable[Picture]) -> Iterable[Picture]:
     return images_in(Path(images)) if isinstance(images, str | Path) else images
 
 
-def _checked(boxes: ArrayLike) -> np.ndarray:
+def checked_boxes(boxes: ArrayLike) -> np.ndarray:
     with suppress(TypeError, ValueError):
         rows = np.atleast_2d(np.asarray(boxes, float)) if np.size(boxes) else np.zeros((0, 4))
         if rows.shape[1:] in ((4,), (5,)) and np.isfinite(rows).all() and (rows[:, 2:4] >= 0).all():

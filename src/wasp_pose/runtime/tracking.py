@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import count, tee
 
 import lap
 import numpy as np
@@ -12,10 +12,13 @@ from wasp_pose.core.poses import Poses
 from wasp_pose.media.video import Frame
 from wasp_pose.runtime.duplicates import distinct_rows
 from wasp_pose.runtime.estimator import CONFIDENT, Crop, Estimator, crop_subject
+from wasp_pose.runtime.finders import Finder
 
 PATIENCE_SECONDS = 1.0  # how long a subject may go undetected and keep its id
 WIDENING = 1.5  # both boxes grow by this before they are compared, so fast subjects still overlap
 MIN_OVERLAP = 0.15
+POSE_WEIGHT = 2.0  # of the likeness of two poses, beside the overlap of their boxes
+POSE_SPREAD = 0.2  # how far a joint strays from where it is expected, in the subject's sizes
 BODY_MM = 1700  # the body size for smoothing 3D joints
 
 
@@ -57,7 +60,17 @@ class Track:
     filter_3d: OneEuro = field(default_factory=OneEuro)
 
     def box_at(self, time: float) -> np.ndarray:
-        return self.box + np.pad(self.velocity * (time - self.time), (0, 3))
+        return self.box + np.pad(self._travel(time), (0, 3))
+
+    def _travel(self, time: float) -> np.ndarray:
+        return self.velocity * min(time - self.time, PATIENCE_SECONDS)
+
+    def likeness(self, keypoints: np.ndarray, time: float) -> float:
+        """From 0 to 1: how near these joints lie to where the subject's own should be by now."""
+        if self.keypoints is None:
+            return 0
+        squared = ((keypoints - self.keypoints - self._travel(time)) ** 2).sum(axis=-1)
+        return float(np.exp(-0.5 * squared / (POSE_SPREAD * max(*self.box[2:4], 1)) ** 2).mean())
 
     def move(self, box: np.ndarray, time: float) -> None:
         if time > self.time:
@@ -75,9 +88,13 @@ class Track:
 
 
 class Tracker:
-    """Gives each box to the track whose own box should by now overlap it most."""
+    """Gives each subject to the track that it fits best: by position, and by pose where known.
 
-    def __init__(self) -> None:
+    With a number of `subjects`, there are never more tracks than that, and none ends.
+    """
+
+    def __init__(self, subjects: int | None = None) -> None:
+        self.subjects = subjects
         self.tracks: list[Track] = []
         self.ids = count()
 
@@ -85,13 +102,42 @@ class Tracker:
     def present(self) -> list[Track]:
         return [track for track in self.tracks if not track.is_lost]
 
-    def match(self, boxes: np.ndarray, time: float) -> list[Track]:
+    def likeliest(self, scores: np.ndarray) -> np.ndarray:
+        """The rows to track, in their order: all of them, or the best for each subject."""
+        return np.sort(np.argsort(-scores, kind="stable")[: self.subjects])
+
+    def match_poses(self, poses: Poses, time: float) -> list[Track]:
+        # A straight or half-hidden subject has a thin box, which would overlap nothing.
+        sides = np.maximum(poses.boxes[:, 2:], poses.boxes[:, 2:].max(axis=1, keepdims=True) / 2)
+        boxes = np.column_stack([box_centres(poses.boxes) - sides / 2, sides, poses.scores])
+        return self.match(boxes, time, poses.keypoints)
+
+    def match(
+        self, boxes: np.ndarray, time: float, keypoints: np.ndarray | None = None
+    ) -> list[Track]:
         """The track of each of the (N, 5) boxes. A box that fits none starts a new one."""
-        known = [t for t in self.tracks if not t.is_lost or time - t.time <= PATIENCE_SECONDS]
-        overlaps = _overlaps(boxes, np.reshape([track.box_at(time) for track in known], (-1, 5)))
-        overlaps[overlaps < MIN_OVERLAP] = 0
-        columns = lap.lapjv(1 - overlaps, extend_cost=True)[1] if overlaps.size else []
-        matched = {row: known[c] for row, c in enumerate(columns) if c >= 0 and overlaps[row, c]}
+        known = [
+            track
+            for track in self.tracks
+            if self.subjects or not track.is_lost or time - track.time <= PATIENCE_SECONDS
+        ]
+        expected = np.reshape([track.box_at(time) for track in known], (-1, 5))
+        fits = _overlaps(boxes, expected)
+        fits[fits < MIN_OVERLAP] = 0
+        if keypoints is not None:
+            for row, column in np.argwhere(fits):
+                fits[row, column] += POSE_WEIGHT * known[column].likeness(keypoints[row], time)
+        matched = {row: known[c] for row, c in _best_pairs(fits) if fits[row, c]}
+
+        # Once every subject has a track, one that turns up far away is the nearest missing one.
+        rest = [row for row in range(len(boxes)) if row not in matched]
+        if self.subjects and (extra := len(known) + len(rest) - self.subjects) > 0:
+            missing = [track for track in known if track not in matched.values()]
+            last_seen = box_centres(np.array([track.box[:4] for track in missing]))
+            gaps = np.linalg.norm(box_centres(boxes[rest, None, :4]) - last_seen, axis=-1)
+            for row, c in sorted(_best_pairs(-gaps), key=gaps.__getitem__)[:extra]:
+                matched[rest[row]] = missing[c]
+
         for track in known:
             track.is_lost = True
         for row, track in matched.items():
@@ -99,15 +145,31 @@ class Tracker:
         found = [
             matched.get(row) or Track(next(self.ids), box, time) for row, box in enumerate(boxes)
         ]
+        if keypoints is not None:
+            for track, points in zip(found, keypoints, strict=True):
+                track.keypoints = points.copy()
         self.tracks = found + [track for track in known if track.is_lost]
         return found
 
 
-Scene = tuple[Frame, list[Track], list[Crop]]
+def track_found(
+    finder: Finder, tracker: Tracker, frames: Iterable[Frame], smooth: bool
+) -> Iterator[tuple[Frame, Poses]]:
+    """Each frame with its poses, from a model that finds the subjects itself."""
+    frames, same = tee(frames)
+    for frame, found in zip(
+        frames, finder.find((f.image for f in same), is_video=True), strict=True
+    ):
+        poses = found[tracker.likeliest(found.scores)]
+        yield frame, _tracked(poses, tracker.match_poses(poses, frame.time), frame, smooth)
+
+
+Scene = tuple[Frame, list[Track] | None, list[Crop]]  # no tracks yet, if they can wait for poses
 
 
 def track_poses(
     estimator: Estimator,
+    tracker: Tracker,
     frames: Iterable[Frame],
     find_boxes: Callable[[Frame], np.ndarray],
     find_every: int = 1,
@@ -118,40 +180,58 @@ def track_poses(
 
     `find_boxes` gives a frame's (N, 5) boxes. A `live` frame is answered before the next is read.
     """
-    tracker = Tracker()
+    needs_tracks_first = estimator.has_memory or find_every > 1
 
     def scenes() -> Iterator[Scene]:
         for position, frame in enumerate(frames):  # a live source skips frame numbers
-            is_due = position % find_every == 0
-            tracks = tracker.match(find_boxes(frame), frame.time) if is_due else tracker.present
-            boxes = (track.box_at(frame.time) for track in tracks)
+            if position % find_every:
+                tracks: list[Track] | None = tracker.present
+                boxes = np.array([track.box_at(frame.time) for track in tracker.present])
+            else:
+                boxes = find_boxes(frame)
+                boxes = boxes[tracker.likeliest(boxes[:, 4])]
+                tracks = tracker.match(boxes, frame.time) if needs_tracks_first else None
             size = estimator.crop_size
             yield frame, tracks, [crop_subject(frame.image, b[:4], size, b[4]) for b in boxes]
 
     # Frames share batches, unless one needs the poses or the memory of the one before.
     results: Iterator[tuple[Scene, Poses]]
     if estimator.has_memory:
-        results = ((scene, _estimate_with_memory(estimator, *scene[1:])) for scene in scenes())
+        results = ((s, _estimate_with_memory(estimator, s[1] or [], s[2])) for s in scenes())
     elif live or find_every > 1:
         results = ((scene, estimator.estimate_all(scene[2])) for scene in scenes())
     else:
         results = estimator.batched((scene, scene[2]) for scene in scenes())
 
     for (frame, tracks, crops), poses in results:
-        ids = np.array([track.id for track in tracks], int)
+        if tracks is None:
+            boxes = np.reshape([[*crop.box, crop.box_score] for crop in crops], (-1, 5))
+            tracks = tracker.match(boxes, frame.time, poses.keypoints)
+        elif find_every > 1:
+            for track, points, scores in zip(
+                tracks, poses.keypoints, poses.keypoint_scores, strict=True
+            ):
+                track.move_with_joints(points.copy(), scores, frame.time)
         # Of two tracks on one subject the older stays. By score, the id would flicker.
-        kept = distinct_rows(replace(poses, scores=-ids), crops)
-        for row, track in enumerate(tracks):
-            keypoints = poses.keypoints[row].copy()
-            if find_every > 1:
-                track.move_with_joints(keypoints, poses.keypoint_scores[row], frame.time)
-            if smooth:
-                size = max(poses.boxes[row, 2:])
-                poses.keypoints[row] = track.filter_2d(keypoints, frame.time, size)
-            if smooth and poses.joints_3d is not None:
-                joints = poses.joints_3d[row].copy()
-                poses.joints_3d[row] = track.filter_3d(joints, frame.time, BODY_MM)
-        yield frame, replace(poses, track_ids=ids, frame=frame.number, time=frame.time)[kept]
+        kept = distinct_rows(replace(poses, scores=-np.array([t.id for t in tracks])), crops)
+        yield frame, _tracked(poses, tracks, frame, smooth)[kept]
+
+
+def _tracked(poses: Poses, tracks: list[Track], frame: Frame, smooth: bool) -> Poses:
+    """The poses with their ids and their time. Smoothing changes them in place."""
+    for row, track in enumerate(tracks if smooth else ()):
+        size = max(poses.boxes[row, 2:])
+        poses.keypoints[row] = track.filter_2d(poses.keypoints[row].copy(), frame.time, size)
+        if poses.joints_3d is not None:
+            poses.joints_3d[row] = track.filter_3d(poses.joints_3d[row].copy(), frame.time, BODY_MM)
+    ids = np.array([track.id for track in tracks], int)
+    return replace(poses, track_ids=ids, frame=frame.number, time=frame.time)
+
+
+def _best_pairs(fits: np.ndarray) -> list[tuple[int, int]]:
+    """The rows and columns, each used once, with the highest sum."""
+    columns = lap.lapjv(fits.max() - fits, extend_cost=True)[1] if fits.size else []
+    return [(row, column) for row, column in enumerate(columns) if column >= 0]
 
 
 def _estimate_with_memory(estimator: Estimator, tracks: list[Track], crops: list[Crop]) -> Poses:

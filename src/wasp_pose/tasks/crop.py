@@ -56,15 +56,17 @@ class CropTask:
 
 def encode(points: Tensor, labelled: Tensor, size: Size, sigma: float) -> tuple[Tensor, Tensor]:
     """Peak-1 Gaussians at (N, C, 2) points, and the (N, C) mask of those worth learning from."""
-
-    def profile(centres: Tensor, length: int) -> Tensor:
-        offsets = torch.arange(length, device=points.device) - centres[..., None]
-        # The floor keeps denormal numbers, which are slow on CPUs, out of the product.
-        return (-0.5 * (offsets / sigma) ** 2).clamp(min=-20).exp()
-
     (height, width), (x, y), reach = size, points.unbind(-1), 3 * sigma
     in_reach = (x > -reach) & (x < width - 1 + reach) & (y > -reach) & (y < height - 1 + reach)
-    return profile(y, height)[..., :, None] * profile(x, width)[..., None, :], labelled & in_reach
+    rows, columns = gaussian_profile(y, height, sigma), gaussian_profile(x, width, sigma)
+    return rows[..., :, None] * columns[..., None, :], labelled & in_reach
+
+
+def gaussian_profile(centres: Tensor, length: int, sigma: Tensor | float) -> Tensor:
+    """(..., length) a peak-1 Gaussian along one axis of a map."""
+    offsets = torch.arange(length, device=centres.device) - centres[..., None]
+    # The floor keeps denormal numbers, which are slow on CPUs, out of a product of two profiles.
+    return (-0.5 * (offsets / sigma) ** 2).clamp(min=-20).exp()
 
 
 def box_points(joints: np.ndarray, labelled: np.ndarray, size: Size) -> np.ndarray:

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, Dataset
 from wasp_pose.core import bones
 from wasp_pose.core.geometry import transform_points
 from wasp_pose.core.settings.run import RunSettings, TrainSettings
-from wasp_pose.data.augment import Draws, augmented_transforms
+from wasp_pose.data.augment import Draws, augmented_transforms, recoloured
 from wasp_pose.data.shards import Prepared
 from wasp_pose.runtime.card import ModelCard
 from wasp_pose.tasks.build import task_class
@@ -119,7 +119,9 @@ class Batches(Dataset[Batch]):
 
         def cut(position: int) -> None:
             prepared = self.datasets[sources[position]]
-            crops[position] = prepared.crop(rows[position], transforms[position], size)
+            crop = prepared.crop(rows[position], transforms[position], size)
+            seed = [train.seed, 2, step, self.share[position % len(self.share)]]
+            crops[position] = recoloured(crop, self.settings.augment, seed)
 
         list((self.threads.map if self.threads else map)(cut, range(len(rows))))
 

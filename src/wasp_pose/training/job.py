@@ -57,6 +57,11 @@ def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | N
         notes.append(
             f"It trains on crops, so it will need a box for each {model.detect} to predict."
         )
+    if model.is_single_pass:
+        empty = np.setdiff1d(datasets[0].training_images("train"), main.instances.images)
+        notes += count_note(
+            "Pictures without labels, which are taught as empty", main.images.files[empty]
+        )
     card = ModelCard(
         model=model,
         skeleton=main.skeleton,
@@ -97,7 +102,7 @@ def _in_revision_of(parent: ModelSettings, settings: RunSettings) -> RunSettings
 
 def _class_to_detect(model: ModelSettings, data: Annotations) -> str | None:
     """Whether a model needs boxes follows from how it trains. Its settings only name the class."""
-    needed = class_to_detect(data)
+    needed = None if model.is_single_pass else class_to_detect(data)
     is_named = model.detect not in (None, model.architecture.defaults.get("detect"))
     return model.detect if needed and is_named else needed
 
@@ -129,7 +134,13 @@ def _training_data(settings: RunSettings, prepared: Prepared, is_main: bool) -> 
         found = ", ".join(data.splits)
         raise UserError(f"The {data.format} data has no training split, only: {found}. Add one.")
     needed = context_needed(settings.augment, settings.model.input_size)
-    if needed > prepared.settings.context:
+    if settings.model.is_single_pass:
+        if not prepared.settings.whole_pictures:
+            raise UserError(
+                f"{settings.model.name} trains on whole pictures, which {prepared.folder} does not "
+                "keep. Prepare it again with prepare.whole_pictures=true."
+            )
+    elif needed > prepared.settings.context:
         raise UserError(
             f"This augmentation shows more than {prepared.folder} kept around each subject. "
             f"Prepare it again with prepare.context={np.ceil(needed * 10) / 10}."

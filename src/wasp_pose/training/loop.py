@@ -22,13 +22,14 @@ from wasp_pose.networks.cuda_graphs import Replayed
 from wasp_pose.networks.hardware import autocast, compute_dtype
 from wasp_pose.networks.network import PoseNetwork
 from wasp_pose.tasks.build import build_network
-from wasp_pose.training.batches import Batch, Batches
+from wasp_pose.training.batches import Batch
 from wasp_pose.training.checkpoint import Checkpoint, TrainState, Weights
 from wasp_pose.training.job import Job
 from wasp_pose.training.optimisers import build_optimisers, learning_rate, states_of
 from wasp_pose.training.passes import count_passes
 from wasp_pose.training.progress import EpochEnded, Event, Started, Stepped
 from wasp_pose.training.validation import validate
+from wasp_pose.training.windows import batches_for
 from wasp_pose.training.worker import Worker
 
 GPU_STEPS_UNCHECKED = 20  # reading a loss makes the CPU wait for the GPU, so it is done seldom
@@ -52,7 +53,7 @@ class Trainer:
         self.data = datasets[0].annotations
         self.validation_data = without_images(self.data, job.not_for_validation)
         self.can_watch = bool(self.settings.watch_every and self.data.reported_split)
-        self.batches = Batches(job.settings, job.card, datasets, worker.rank, worker.count)
+        self.batches = batches_for(job.settings, job.card, datasets, worker.rank, worker.count)
         self.total_steps = self.settings.epochs * self.batches.steps_per_epoch
         self.dtype = compute_dtype(worker.device, self.settings.precision)
         torch.set_num_threads(worker.cores)

@@ -3,7 +3,7 @@
 Tasks and trunks are named as `module:Class`, so that reading a model's settings needs no PyTorch.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 
@@ -20,6 +20,7 @@ class HeadSpec:
     strides: tuple[int, ...]  # the heatmap strides that it supports
     box_maps: bool  # whether five more heatmaps give the subject's box
     always_decodes: bool  # otherwise `wasp: none` leaves a single convolution, as in HRNet
+    single_pass: bool = False  # it gives the maps of `runtime.grouping`, for an input of any size
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Architecture:
 CROP = "wasp_pose.tasks.crop:CropTask"
 VIDEO = "wasp_pose.tasks.video:VideoTask"
 DEPTH = "wasp_pose.tasks.depth:DepthTask"
+SINGLE_PASS = "wasp_pose.tasks.single_pass:SinglePassTask"
+SINGLE_PASS_HEAD = HeadSpec(1 / 2, (4,), box_maps=False, always_decodes=True, single_pass=True)
 UNIPOSE_HEAD = HeadSpec(48 / 256, (4, 8), box_maps=True, always_decodes=True)
 OMNIPOSE_HEAD = HeadSpec(1 / 8, (4,), box_maps=False, always_decodes=False)
 
@@ -80,6 +83,17 @@ def _omnipose(trunk: TrunkSpec, width: int, **changes: Any) -> Architecture:
     return Architecture(CROP, trunk, OMNIPOSE_HEAD, defaults | changes)
 
 
+def _single_pass(trunk: TrunkSpec, defaults: dict[str, Any]) -> Architecture:
+    """Its input is the window that training cuts from a picture."""
+    own = {
+        "input_size": (160, 160), "rates": (1, 2, 3, 4), "heatmap_stride": 4, "sigma": 1.2,
+        "dropout": 0.0, "detect": None, "second_look": True,
+    }  # fmt: skip
+    return Architecture(
+        SINGLE_PASS, replace(trunk, input_multiple=32), SINGLE_PASS_HEAD, defaults | own
+    )
+
+
 ARCHITECTURES = {
     f"{family}-{name}": Architecture(task, trunk, UNIPOSE_HEAD, defaults)
     for family, task in _UNIPOSE_TASKS.items()
@@ -91,4 +105,9 @@ ARCHITECTURES = {
     "omnipose-lite": _omnipose(_hrnet("hrnet_w48", "SeparableHRNet"), 48),
     "hrnet-w32": _omnipose(_hrnet("hrnet_w32"), 32, wasp="none", modulation="output"),
     "hrnet-w48": _omnipose(_hrnet("hrnet_w48"), 48, wasp="none", modulation="output"),
+}
+ARCHITECTURES |= {
+    name.replace("-", "-single-pass-", 1): _single_pass(each.trunk, each.defaults)
+    for name, each in ARCHITECTURES.items()
+    if each.task == CROP and name.startswith(("unipose", "omnipose"))
 }

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 
-from wasp_pose.core.settings.base import Settings, Side
+from wasp_pose.core.settings.base import ADDED, Settings, Side
 
 
 class LabelSettings(Settings):
@@ -30,6 +30,8 @@ class PrepareSettings(LabelSettings):
     """The pixels that are kept across a padded training box."""
     context: Annotated[float, Field(ge=1.25)] = 3.0
     """The side of the patch that is kept around a subject, as a multiple of its box's side."""
+    whole_pictures: Annotated[bool, ADDED] = False
+    """Also keep each picture whole, with or without subjects. Single-pass models train on those."""
 
 
 class SyntheticSettings(Settings):

@@ -35,7 +35,8 @@ class ModelSettings(Settings):
     name: str
     """The architecture: one of `wasp-pose models`."""
     input_size: tuple[Side, Side]
-    """The height and width of a crop, in multiples of 8, or of 32 for HRNet."""
+    """The height and width of a crop, in multiples of 8, or of 32 for HRNet. For a single-pass
+    model it is the window that training cuts from a picture, in multiples of 32."""
     backbone_stride: Literal[8, 16, 32] = 16
     """The stride of a ResNet's deepest map: 8, 16 or 32."""
     backbone_stages: Literal[3, 4] = 4
@@ -66,6 +67,13 @@ class ModelSettings(Settings):
     """The class that a detector must find for a model that trains on crops. By default it is the
     labels' category. Whether a model needs boxes at all [follows from its
     data](own-data.md#boxes)."""
+    subject_size: Annotated[int, Field(ge=16, le=512), ADDED] = 64
+    """For a single-pass model: pictures are scaled so that the joints of the usual subject span
+    this many pixels. More is slower, and finds small subjects."""
+    second_look: Annotated[bool, ADDED] = False
+    """Look at each subject again, in a crop around its joints. A single-pass model has this on, and
+    keeps it if it scores higher on validation data. A model of one subject that fills the picture
+    uses it where the subject turns out to be small."""
     lstm_hidden: PositiveInt = 48
     """The number of channels in the ConvLSTM's state."""
     lstm_width: PositiveInt = 128
@@ -105,6 +113,10 @@ class ModelSettings(Settings):
         return ARCHITECTURES[self.name]
 
     @property
+    def is_single_pass(self) -> bool:
+        return self.architecture.head.single_pass
+
+    @property
     def heatmap_size(self) -> tuple[int, int]:
         return self.input_size[0] // self.heatmap_stride, self.input_size[1] // self.heatmap_stride
 
@@ -120,13 +132,20 @@ class AugmentSettings(Settings):
     scale: Annotated[float, Field(ge=0, lt=1)] = 0.25
     """The standard deviation of the zoom, which is also its limit."""
     rotation: NonNegativeFloat = 30.0
-    """The standard deviation of the rotation, in degrees. The limit is twice that."""
+    """The standard deviation of the rotation, in degrees. The limit is twice that. With 180,
+    subjects face every way."""
     rotation_chance: Share = 0.6
     """The chance of rotating at all."""
     shift: Share = 0.0
     """The largest shift, as a share of the crop's height."""
     half_body: Share = 0.0
     """The chance of showing only a person's upper or lower body."""
+    light: Annotated[Share, ADDED] = 0.0
+    """The largest change of brightness, contrast and gamma, as a share."""
+    colour: Annotated[Share, ADDED] = 0.0
+    """The largest change of each colour channel, as a share."""
+    blur: Annotated[Share, ADDED] = 0.0
+    """The chance of blurring."""
 
 
 class TrainSettings(Settings):

@@ -1,0 +1,46 @@
+"""Running a model that finds its own subjects on a split, as `predict` runs it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.poses import Poses
+from wasp_pose.data.annotations import Annotations, is_prepared
+from wasp_pose.data.originals import as_whole_pictures
+from wasp_pose.data.shards import Prepared
+from wasp_pose.evaluation.crops import map_pictures
+from wasp_pose.evaluation.result import Predictions
+from wasp_pose.runtime.finders import Finder
+
+FOUND = "whole pictures, with no boxes given"
+
+
+def images_to_search(finder: Finder, data: Annotations, split: str) -> np.ndarray:
+    """The split's labelled pictures, and the empty ones that can be had: poses there are errors."""
+    labelled = data.labelled_images(split)
+    images = data.image_rows(split) if finder.card.model.is_single_pass else labelled
+    if not is_prepared(data.root):
+        is_there = np.array([(data.root / file).is_file() for file in data.images.files[images]])
+        return np.union1d(labelled, images[is_there])
+    prepared = Prepared(data.root)
+    if not prepared.has_pictures(labelled).all():
+        raise UserError(
+            f"{data.root} does not keep the whole pictures of its {split} split, which this model "
+            "needs. Name the original data set."
+        )
+    return images[prepared.has_pictures(images)]
+
+
+def pictures_of(data: Annotations, images: np.ndarray) -> Iterator[np.ndarray]:
+    prepared = Prepared(data.root) if is_prepared(data.root) else None
+    whole = as_whole_pictures(data, images)
+    return map_pictures(lambda picture, _: picture, whole, np.arange(len(images)), prepared)
+
+
+def as_found(
+    finder: Finder, data: Annotations, images: np.ndarray, found: list[Poses]
+) -> Predictions:
+    """`found` has the poses of each of `images`."""
+    poses = Poses.concatenate(found or [finder.nobody()]).as_skeleton(data.skeleton)
+    return Predictions(poses, images.repeat([len(each) for each in found]), origin=FOUND)

@@ -1,0 +1,151 @@
+"""Estimators that find their subjects in a whole picture, with no boxes and no detector."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from wasp_pose.core.geometry import (
+    BOX_PADDING,
+    box_centres,
+    crop_transforms,
+    enclosing_boxes,
+    transform_points,
+    warp,
+    whole_image_boxes,
+)
+from wasp_pose.core.poses import Poses
+from wasp_pose.runtime import grouping
+from wasp_pose.runtime.card import ModelCard
+from wasp_pose.runtime.engines import Engine
+from wasp_pose.runtime.estimator import Crop, Estimator, confident_mean, crop_subject
+
+MULTIPLE = 32  # of a single-pass network's input, whatever its trunk
+LOWEST_SCORE = 0.1  # of a subject that is worth ranking, before a threshold is chosen
+OTHER_CAMERA = 1.3  # pictures that differ by more than this factor from the training size
+MAX_PIXELS = 2**24  # of the network's input, beyond which a picture is searched only when shrunk
+
+
+class Finder(Estimator, ABC):
+    @abstractmethod
+    def find(self, images: Iterable[np.ndarray], is_video: bool = False) -> Iterator[Poses]:
+        """The poses in each image. Each is answered before the next is read."""
+
+
+def estimator_for(card: ModelCard, engine: Engine, folder: Path | None = None) -> Estimator:
+    if card.model.is_single_pass:
+        return SinglePass(card, engine, folder)
+    is_reframed = card.model.second_look and card.model.detect is None
+    kind = Reframing if is_reframed and engine.state_shape is None else Estimator
+    return kind(card, engine, folder)
+
+
+class SinglePass(Finder):
+    """Every subject from one pass over the picture. Given crops, the one in each crop's middle."""
+
+    mirror = staticmethod(grouping.mirror)
+
+    def __init__(self, card: ModelCard, engine: Engine, folder: Path | None = None) -> None:
+        super().__init__(card, engine, folder)
+        self.min_score, self.second_look = card.min_score, card.model.second_look
+        self.crop_size = (_rounded_up(BOX_PADDING * card.model.subject_size),) * 2
+
+    def find(self, images: Iterable[np.ndarray], is_video: bool = False) -> Iterator[Poses]:
+        settled: dict[tuple[int, ...], list[float]] = {}
+        for image in images:
+            zooms = settled.get(image.shape) or self._zooms(*image.shape[:2])
+            found = {zoom: self._search(image, zoom) for zoom in zooms}
+            zoom = max(found, key=lambda zoom: (found[zoom].scores ** 4).sum())
+            if is_video and len(found[zoom]) and found[zoom].scores[0] > 0.5:
+                settled[image.shape] = [zoom]
+            yield self.look_again(image, found[zoom]) if self.second_look else found[zoom]
+
+    def _zooms(self, height: int, width: int) -> list[float]:
+        """A larger picture shows either the same scene in finer pixels, or more of the scene."""
+        scale = self.card.scale
+        assert scale is not None
+        same_scene = scale.zoom * scale.picture_side / max(height, width)
+        is_usual = 1 / OTHER_CAMERA < same_scene / scale.zoom < OTHER_CAMERA
+        is_too_large = height * width * scale.zoom**2 > MAX_PIXELS
+        return [same_scene] if is_usual or is_too_large else [same_scene, scale.zoom]
+
+    def _search(self, image: np.ndarray, zoom: float) -> Poses:
+        height, width = (_rounded_up(side * zoom) for side in image.shape[:2])
+        to_input = np.diag([zoom, zoom, 1])
+        to_input[:2, 2] = (zoom - 1) / 2
+        with self._turn:
+            (maps,) = self.engine(warp(image, to_input, (height, width))[None], 1, None).heatmaps
+        centres = grouping.find_centres(maps, self.min_score / 2)
+        poses = self._poses(maps, centres, to_input)
+        ranked = np.argsort(-poses.scores, kind="stable")
+        return poses[ranked[poses.scores[ranked] >= self.min_score]]
+
+    def look_again(self, image: np.ndarray, first: Poses) -> Poses:
+        """Each subject again, in a crop in which it has the usual size. Scores stay the same."""
+        settings = self.card.model
+        size = (_rounded_up(2 * settings.subject_size),) * 2
+        sizes = np.maximum(np.hypot(*first.boxes[:, 2:].T), 1)
+        heights = sizes * size[0] / settings.subject_size
+        transforms = crop_transforms(first.keypoints.mean(axis=1), heights, size)
+        second = self.estimate_all(
+            Crop(warp(image, transform, size), transform, box)
+            for transform, box in zip(transforms, first.boxes, strict=True)
+        )
+        # In a crowd, a crop's answer may be a neighbour's pose.
+        moved = np.median(np.linalg.norm(second.keypoints - first.keypoints, axis=-1), axis=1)
+        is_same = (moved < 0.2 * sizes)[:, None]
+        keypoints = np.where(is_same[..., None], second.keypoints, first.keypoints)
+        peaks = np.where(is_same, second.keypoint_scores, first.keypoint_scores)
+        boxes = enclosing_boxes(keypoints)
+        return replace(first, keypoints=keypoints, keypoint_scores=peaks, boxes=boxes)
+
+    def estimate(
+        self, crops: list[Crop], frames: int = 1, state: np.ndarray | None = None
+    ) -> tuple[Poses, None]:
+        all_maps = self._run(np.stack([crop.pixels for crop in crops]), 1, None).heatmaps
+        side, found = all_maps.shape[-1], []
+        profile = np.exp(-0.5 * (np.linspace(-0.5, 0.5, side) / 0.12) ** 2)
+        for crop, maps in zip(crops, all_maps, strict=True):
+            near_middle = grouping.centre_map(maps).clip(1e-3) * np.outer(profile, profile)
+            row, column = divmod(near_middle.argmax(), side)
+            poses = self._poses(maps, np.array([[column, row]]), crop.transform)
+            found.append(replace(poses, scores=poses.scores * crop.box_score, boxes=crop.box[None]))
+        return Poses.concatenate(found), None
+
+    def _poses(self, maps: np.ndarray, centres: np.ndarray, to_input: np.ndarray) -> Poses:
+        points, peaks, centre_peaks = grouping.subjects_at(maps, centres, self.card.model)
+        to_cells = grouping.cell_transform(self.card.model.heatmap_stride) @ to_input
+        keypoints = transform_points(np.linalg.inv(to_cells), points)
+        scores = np.sqrt(centre_peaks * confident_mean(peaks))
+        return Poses(self.card.skeleton, keypoints, peaks, scores, enclosing_boxes(keypoints))
+
+
+class Reframing(Finder):
+    """For a model of one subject that fills its picture. It moves in until the subject does."""
+
+    FILLED = 0.6  # of the crop, by the joints' extent; below it, the model looks closer
+    TIGHT = 0.75  # the share that it then aims for
+    LOOKS = 4
+
+    def find(self, images: Iterable[np.ndarray], is_video: bool = False) -> Iterator[Poses]:
+        return map(self._best_look, images)
+
+    def _best_look(self, image: np.ndarray) -> Poses:
+        box, looks = whole_image_boxes(np.array(image.shape[:2])), []
+        for _ in range(self.LOOKS):
+            crop = crop_subject(image, box, self.crop_size)
+            looks.append(self.estimate([crop])[0])
+            (extent,) = enclosing_boxes(looks[-1].keypoints)
+            filling = (extent[2:] * crop.transform[0, 0] / self.crop_size[::-1]).max()
+            if len(looks) == 1 and filling >= self.FILLED:
+                break
+            sides = extent[2:] / self.TIGHT / BOX_PADDING
+            box = np.concatenate([box_centres(extent) - sides / 2, sides])
+        return max(looks, key=lambda poses: poses.keypoint_scores.mean())
+
+
+def _rounded_up(length: float) -> int:
+    return MULTIPLE * max(math.ceil(length / MULTIPLE - 1e-6), 1)

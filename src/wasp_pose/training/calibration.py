@@ -1,0 +1,47 @@
+"""What a single-pass model settles on validation data, once its weights are final."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wasp_pose.data.annotations import Annotations
+from wasp_pose.evaluation.pixels import match_subjects
+from wasp_pose.evaluation.result import Predictions, Result
+from wasp_pose.evaluation.score import score
+from wasp_pose.evaluation.whole_pictures import as_found, images_to_search, pictures_of
+from wasp_pose.runtime.card import ModelCard
+from wasp_pose.runtime.finders import LOWEST_SCORE, SinglePass
+
+THRESHOLDS = np.arange(LOWEST_SCORE, 0.61, 0.025).round(3)
+AS_GOOD = 0.01  # of the F-score; a few pictures cannot tell such thresholds apart
+WORTH_THE_TIME = 1.0  # points of the validation score that a second look must add
+
+
+def calibrated(finder: SinglePass, data: Annotations, split: str) -> tuple[ModelCard, Result]:
+    """The card with its threshold and its choice of a second look, and the score with those."""
+    card, images = finder.card, images_to_search(finder, data, split)
+    finder.second_look = False
+    first = [*finder.find(pictures_of(data, images))]
+    threshold = _threshold(data, split, as_found(finder, data, images, first))
+    if not data.is_benchmark:  # whose AP ranks all poses, as `predict_split` does
+        first = [poses[poses.scores >= threshold] for poses in first]
+    result, looks_again = score(data, split, as_found(finder, data, images, first)), False
+    if card.model.second_look:
+        second = [*map(finder.look_again, pictures_of(data, images), first)]
+        other = score(data, split, as_found(finder, data, images, second))
+        if looks_again := other.headline[1] >= result.headline[1] + WORTH_THE_TIME:
+            result = other
+    model = card.model.model_copy(update={"second_look": looks_again})
+    return card.model_copy(update={"model": model, "min_score": threshold}), result
+
+
+def _threshold(data: Annotations, split: str, found: Predictions) -> float:
+    """The middle of the thresholds that best balance missed and invented subjects, by F1."""
+    rows, balances = data.rows(split), []
+    for threshold in THRESHOLDS:
+        kept = np.flatnonzero(found.poses.scores >= threshold)
+        above = replace(found, poses=found.poses[kept], images=found.images[kept])
+        balances.append(2 * match_subjects(data, rows, above)[1].sum() / (len(rows) + len(kept)))
+    good = THRESHOLDS[np.array(balances) >= max(balances) - AS_GOOD]
+    # The geometric middle leans low, because subjects in new footage score lower than these.
+    return round(float(np.sqrt(good.min() * good.max())), 3)

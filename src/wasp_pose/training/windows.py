@@ -1,0 +1,102 @@
+"""Training batches for a single-pass model: windows of whole pictures, with all who are in them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from wasp_pose.core.geometry import box_centres, crop_transforms, enclosing_boxes, transform_points
+from wasp_pose.core.settings.run import RunSettings
+from wasp_pose.data.augment import Draws, recoloured
+from wasp_pose.data.framing import grows_with_picture, usual_sizes
+from wasp_pose.data.shards import Prepared
+from wasp_pose.runtime.card import ModelCard
+from wasp_pose.tasks.single_pass import SinglePassTask
+from wasp_pose.training.batches import Batch, Batches
+
+ANYWHERE = 0.2  # the share of windows that fall anywhere in any picture, and not near a subject
+OFF_CENTRE = 0.35  # how far the others' subject may lie from the middle, in window sides
+PLACES = 48  # for the subjects of one window; a GPU needs the same shapes at every step
+MARGIN = 0.3  # around the labelled joints, in subject sizes, where an unlabelled one may lie
+CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
+
+
+def batches_for(
+    settings: RunSettings, card: ModelCard, datasets: Sequence[Prepared], rank: int, workers: int
+) -> Batches:
+    kind = Windows if card.model.is_single_pass else Batches
+    return kind(settings, card, datasets, rank, workers)
+
+
+class Scenes:
+    """One data set's training pictures, and its subjects in the model's skeleton."""
+
+    def __init__(self, prepared: Prepared, splits: tuple[str, ...], card: ModelCard) -> None:
+        data, instances = prepared.annotations, prepared.annotations.instances
+        self.images, self.sizes = prepared.training_images(*splits), data.images.sizes
+        self.image_of = instances.images
+        self.starts = np.searchsorted(instances.images, np.arange(len(data.images) + 1))
+        order = data.skeleton.find(*card.skeleton.joints)
+        self.joints = instances.keypoints[:, order]
+        self.labelled = instances.labelled[:, order] & (order >= 0) & ~instances.crowds[:, None]
+
+        extents = enclosing_boxes(self.joints, self.labelled)
+        usual = usual_sizes(data)
+        margins = MARGIN * np.hypot(*extents[:, 2:].T).clip(usual.subject / 2)[:, None]
+        around = np.hstack([extents[:, :2] - margins, extents[:, 2:] + 2 * margins])
+        boxes = np.where(self.labelled.any(axis=1)[:, None], around, np.nan_to_num(instances.boxes))
+        self.centres = box_centres(boxes)
+        self.corners = boxes[:, None, :2] + CORNERS * boxes[:, None, 2:]
+        self.zooms = np.full(len(data.images), card.model.subject_size / usual.subject)
+        if grows_with_picture(data):
+            self.zooms *= usual.picture / self.sizes.max(axis=1).clip(1)
+
+
+class Windows(Batches):
+    task: SinglePassTask
+
+    @cached_property
+    def scenes(self) -> list[Scenes]:
+        pairs = zip(self.datasets, self.card.data, strict=True)
+        return [Scenes(prepared, source.splits, self.card) for prepared, source in pairs]
+
+    def __getitem__(self, step: int) -> Batch:
+        train, size, skeleton = self.settings.train, self.card.model.input_size, self.card.skeleton
+        rng = np.random.default_rng([train.seed, 1, step])
+        draws = Draws.sample(self.settings.augment, train.batch_size, rng, skeleton.can_mirror)
+        chances = rng.random((train.batch_size, 4))
+        samples, count, all_scenes = self.order.samples(step), len(self.share), self.scenes
+
+        pixels = np.empty((count, *size, 3), np.uint8)
+        joints = np.zeros((count, PLACES, len(skeleton), 2))
+        labelled = np.zeros(joints.shape[:3], bool)
+        regions = np.full((count, PLACES, 2, 2), -1e3)
+
+        def cut(position: int) -> None:
+            at = self.share[position]
+            source, (row,), draw = self.sources[samples[at]], self.clips[samples[at]], draws[at]
+            scenes, (kind, which, *place) = all_scenes[source], chances[at]
+            is_anywhere = kind < ANYWHERE
+            image = scenes.image_of[row]
+            image = scenes.images[int(which * len(scenes.images))] if is_anywhere else image
+            heights = (size[0] - 1) / scenes.zooms[image] * draw.zooms
+            centre = scenes.centres[row] + OFF_CENTRE * heights * (2 * np.array(place) - 1)
+            centre = scenes.sizes[image, ::-1] * place if is_anywhere else centre
+            (transform,) = crop_transforms(centre[None], heights, size, draw.degrees, draw.mirrored)
+            window = self.datasets[source].scenes.crop(image, transform, size)
+            pixels[position] = recoloured(window, self.settings.augment, [train.seed, 2, step, at])
+
+            rows = np.arange(scenes.starts[image], scenes.starts[image + 1])
+            rows = rows[np.argsort(np.hypot(*(scenes.centres[rows] - centre).T))[:PLACES]]
+            own = position, slice(len(rows))
+            order = skeleton.mirror_order if draw.mirrored[0] else slice(None)
+            joints[own] = transform_points(transform, scenes.joints[rows])[:, order]
+            labelled[own] = scenes.labelled[rows][:, order]
+            corners = transform_points(transform, scenes.corners[rows])
+            regions[own] = np.stack([corners.min(axis=1), corners.max(axis=1)], axis=1)
+
+        list((self.threads.map if self.threads else map)(cut, range(count)))
+        arrays = pixels, *self.task.window_targets(joints, labelled, regions)
+        crops, *targets = (torch.from_numpy(array)[None] for array in arrays)
+        return Batch(crops, targets)
