@@ -23,13 +23,13 @@ class Waterfall(nn.Module):
         self.merge = conv_bn_relu((len(stages) + pools) * width, width)
 
     def forward(self, features: Tensor) -> Tensor:
-        pooled = self.pooled and self.pooled(functional.adaptive_avg_pool2d(features, 1))
-        branches = []
+        given, branches = features, []
         for stage, tap in zip(self.stages, self.taps, strict=True):
             features = stage(features)
             branches.append(tap(features))
-        if pooled is not None:  # adding keeps the memory format, unlike `expand`
-            branches.append(torch.zeros_like(features) + pooled)
+        if self.pooled is not None:
+            pooled = self.pooled(functional.adaptive_avg_pool2d(given, 1))
+            branches.append(torch.zeros_like(features) + pooled)  # `expand` loses the memory format
         merged: Tensor = self.merge(torch.cat(branches, dim=1))
         return merged
 

@@ -71,11 +71,11 @@ def subjects_at(maps: np.ndarray, centres: np.ndarray, settings: ModelSettings) 
     return Subjects(points[kept], peaks[kept].clip(0, 1).astype(float), centre_peaks[kept])
 
 
-def mirror(maps: np.ndarray, joint_order: np.ndarray) -> np.ndarray:
+def mirror(heatmaps: np.ndarray, joint_order: np.ndarray) -> np.ndarray:
     """The (N, C, H, W) maps of the mirrored input, in which offsets point the other way in x."""
     joints = len(joint_order)
     offset_order = joints + 1 + (2 * joint_order[:, None] + np.arange(2)).ravel()
-    mirrored = maps[:, [*joint_order, joints, *offset_order], :, ::-1]
+    mirrored = heatmaps[:, [*joint_order, joints, *offset_order], :, ::-1]
     mirrored[:, joints + 1 :: 2] *= -1
     return mirrored
 
