@@ -21,6 +21,8 @@ from wasp_pose.networks.trunks.hrnet import SeparableHRNet
 from wasp_pose.runtime.card import ModelCard
 from wasp_pose.tasks.build import build_network, load_network, measure, save_model
 
+# Their trunks and their head are each in the contract test already.
+LARGE_SINGLE_PASS = [n for n in ARCHITECTURES if "single-pass" in n and not n.endswith("18")]
 ABLATIONS = [
     {"name": "unipose-resnet18", "wasp": "none", "modulation": "none", "backbone_stages": 4},
     {"name": "unipose3d-resnet18", "wasp": "v2", "backbone_stride": 8},
@@ -52,7 +54,7 @@ def with_dead_channels(network):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"name": name} for name in ARCHITECTURES] + ABLATIONS,
+    [{"name": name} for name in ARCHITECTURES if name not in LARGE_SINGLE_PASS] + ABLATIONS,
     ids=lambda settings: "-".join(map(str, settings.values())),
 )
 def test_contract(settings, tmp_path):
@@ -67,6 +69,7 @@ def test_contract(settings, tmp_path):
     output = network(crops, frames=2)
 
     channels = 17 + 5 * settings["name"].startswith("unipose")
+    channels = 3 * 17 + 1 if model.is_single_pass else channels
     assert output.heatmaps.shape == (2, channels, *model.heatmap_size)
     assert (output.state is not None) == ("lstm" in settings["name"])
     assert (output.depths is not None) == ("3d" in settings["name"])
@@ -87,6 +90,13 @@ def test_contract(settings, tmp_path):
     engine = TorchEngine(loaded, torch.device("cpu"), "fp32")
     difference = torch.from_numpy(engine(crops.numpy(), 1, None).heatmaps) - expected
     assert difference.norm() < 0.02 * expected.norm()
+
+
+@pytest.mark.parametrize("name", LARGE_SINGLE_PASS)
+def test_a_single_pass_head_fits_every_trunk_at_any_size(name):
+    with torch.device("meta"):
+        output = network_for(name=name).eval()(torch.zeros(1, 96, 224, 3))
+    assert output.heatmaps.shape == (1, 3 * 17 + 1, 24, 56)
 
 
 def test_the_contract_catches_the_dead_channels_of_lites_first_revision():

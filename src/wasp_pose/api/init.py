@@ -15,6 +15,7 @@ def init(
     init: str | Path | None = None,
     category: str | None = None,
     skeleton: str | Path | None = None,
+    minutes: float | None = None,
 ) -> Path:
     """Write a git and DVC project that is ready for `dvc repro`. Nothing is overwritten.
 
@@ -27,6 +28,8 @@ def init(
         init: A model, or an HRNet checkpoint's file, whose weights training starts from.
         category: Which category to read, where several have keypoints.
         skeleton: A YAML file that overrides joints, pairs, links or sigmas.
+        minutes: How long training should take on this machine. By default its length follows from
+            the data and the kind of hardware, and is under ten minutes on 2 cores.
 
     Returns:
         The project's folder.
@@ -36,5 +39,6 @@ def init(
     """
     folder = Path(folder).expanduser()
     source, start, file = (fspath(path) if path else None for path in (data, init, skeleton))
-    create_project(folder, source, recipe, start, LabelSettings(category=category, skeleton=file))
+    labels = LabelSettings(category=category, skeleton=file)
+    create_project(folder, source, recipe, start, labels, minutes)
     return folder

@@ -19,8 +19,12 @@ def init(
     init: Init = None,
     category: Category = None,
     skeleton: SkeletonFile = None,
+    minutes: Annotated[
+        float | None, Option(metavar="N", help="How long training should take on this machine.")
+    ] = None,
 ) -> None:
     """Write a git and DVC project that is ready for `dvc repro`. Nothing is overwritten."""
     wasp_pose.init(
-        folder, data=data, recipe=recipe, init=init, category=category, skeleton=skeleton
-    )
+        folder, data=data, recipe=recipe, init=init, category=category, skeleton=skeleton,
+        minutes=minutes,
+    )  # fmt: skip

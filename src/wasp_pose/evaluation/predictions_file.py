@@ -83,6 +83,7 @@ def _predictions(path: Path, table: PoseTable, data: Annotations, split: str) ->
         scores=np.nan_to_num(table.scores, nan=1),
         boxes=np.where(np.isfinite(boxes), boxes, extents),
         joints_3d=table.joints_3d,
+        track_ids=table.tracks,
     )
     if placed.all():
         return Predictions(poses, images)

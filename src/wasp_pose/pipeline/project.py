@@ -29,6 +29,7 @@ from wasp_pose.runtime.card import ModelCard
 
 # The recipes are inside the package in a wheel, and at the root of a checkout.
 RECIPES = PACKAGE / "recipes" if (PACKAGE / "recipes").is_dir() else PACKAGE.parents[1]
+MAX_MINUTES = 100_000
 OWN_NAMES = ("params.yaml", "dvc.yaml", "dvc.lock", "outputs")
 IGNORED = [
     "/outputs/",
@@ -43,7 +44,12 @@ IGNORED = [
 
 
 def create_project(
-    folder: Path, source: str | None, recipe: str | None, init: str | None, labels: LabelSettings
+    folder: Path,
+    source: str | None,
+    recipe: str | None,
+    init: str | None,
+    labels: LabelSettings,
+    minutes: float | None = None,
 ) -> None:
     require_lasting(folder)
     if folder.is_file() or (taken := [n for n in OWN_NAMES if os.path.lexists(folder / n)]):
@@ -53,11 +59,15 @@ def create_project(
         raise UserError("A project needs git. Install it.")
     if source is None and (init or labels.category or labels.skeleton):
         raise UserError("--init, --category and --skeleton go with --data.")
+    if minutes is not None and (recipe or source is None):
+        raise UserError("--minutes goes with --data alone, as a recipe states its own length.")
+    if minutes is not None and not 0 < minutes <= MAX_MINUTES:
+        raise UserError(f"--minutes must be above 0, and at most {MAX_MINUTES:,}.")
 
     params = _packaged_recipe(recipe) if recipe or source is None else None
     if source is not None:
         data = _checked_data(source, labels)
-        params = params or _suggested_recipe(data, _registry_name(folder), init)
+        params = params or _suggested_recipe(data, _registry_name(folder), init, minutes)
         run = next(iter(params["runs"].values()))
         main = [*params["runs"].values()][-1]["data"][0]
         params["data"][main] = _path_from(folder, _with_images(source, data, labels, folder))
@@ -116,13 +126,19 @@ def _with_images(source: str, data: Annotations, labels: LabelSettings, project:
     return source
 
 
-def _suggested_recipe(data: Annotations, name: str, init: str | None) -> Any:
-    from wasp_pose.pipeline.suggest import suggest_run  # imports PyTorch, to see the hardware
+def _suggested_recipe(data: Annotations, name: str, init: str | None, minutes: float | None) -> Any:
+    from wasp_pose.pipeline.pace import samples_per_second  # these two import PyTorch
+    from wasp_pose.pipeline.suggest import length_of, samples_in, suggest_run
 
     run = suggest_run(data, ModelCard.read(starting_model(init)).model if init else None)
+    per_minute = 60 * samples_per_second(RunSettings.model_validate(run), data)
+    if minutes is not None:
+        run["train"] |= length_of(minutes * per_minute)
     settings = RunSettings.model_validate(run)
     size, train = "×".join(map(str, settings.model.input_size)), settings.train
     tell(f"Chose {settings.model.name} at {size}, for {train.epochs} epochs: see params.yaml.")
+    took = samples_in(settings, data) / per_minute
+    tell(f"Training will take about {took:,.{int(took < 3)}f} minutes here. --minutes sets that.")
     if subject := settings.model.detect:
         tell(f"To predict, it will need a box for each {subject}: from a detector, or --boxes.")
     params = CommentedMap(

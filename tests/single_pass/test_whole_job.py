@@ -1,0 +1,135 @@
+"""A single-pass model that has really learnt, through each way in which it is used."""
+
+import json
+
+import cv2
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+
+import wasp_pose
+from support import exports
+from support.layouts import write_video
+from wasp_pose.registry.versions import register
+
+JOINTS, LENGTH = ["head", "waist", "tail"], 28
+NAME = "unipose-single-pass-resnet18"
+SETTINGS = {
+    "augment": {"rotation": 180, "scale": 0.1},
+    "init": "random",
+    "model": {"subject_size": 32, "input_size": [64, 64], "wasp_width": 32, "decoder_width": 32},
+    "train": {
+        "epochs": 2, "samples_per_epoch": 600, "batch_size": 8, "lr": 0.004, "peak_weight": 10,
+        "optimiser": "muon",
+    },
+}  # fmt: skip
+
+
+def tadpoles(places, angles, size=(128, 192)):
+    """A picture, and the (N, 3, 2) joints of those in it."""
+    image = np.random.default_rng(len(places)).integers(60, 100, (*size, 3), np.uint8)
+    along = np.stack([np.cos(angles), np.sin(angles)], axis=-1)[:, None] * [[1], [0], [-1]]
+    joints = (np.reshape(places, (-1, 1, 2)) + along * LENGTH / 2).round()
+    for head, waist, tail in joints.astype(int):
+        cv2.line(image, head, tail, (200, 200, 200), 3)
+        for point, colour in ((head, (0, 0, 255)), (waist, (0, 255, 0)), (tail, (255, 0, 0))):
+            cv2.circle(image, point, 4, colour, -1)
+    return image, joints
+
+
+def scene(seed, size=(128, 192)):
+    """Up to one subject in each square of 64 pixels. Every sixth scene is empty."""
+    rng = np.random.default_rng(seed)
+    squares = np.argwhere(rng.random((size[1] // 64, size[0] // 64)) < 0.6 * bool(seed % 6))
+    places = 64 * squares + rng.uniform(20, 44, squares.shape)
+    return tadpoles(places, rng.uniform(0, 7, len(places)), size)
+
+
+def assert_found(poses, joints, within=3):
+    assert len(poses) == len(joints)
+    gaps = np.linalg.norm(poses.keypoints[None] - joints[:, None], axis=-1).mean(axis=-1)
+    assert gaps.min(axis=1).max() < within
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, items = tmp_path_factory.mktemp("tadpoles"), []
+    for seed, split in enumerate(["train"] * 30 + ["val"] * 6 + ["test"] * 6):
+        image, joints = scene(seed)
+        cv2.imwrite(str(path := folder / f"{seed}.png"), image[..., ::-1])
+        triplets = np.pad(joints, ((0, 0), (0, 0), (0, 1)), constant_values=2)
+        items.append(exports.Labelled(path, split, triplets))
+    exports.roboflow(folder / "labels", items, JOINTS)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        wasp_pose.train(folder / "labels", folder / "model", model=NAME, settings=SETTINGS)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(folder):
+    return wasp_pose.load(folder / "model", "fp32")
+
+
+def test_it_finds_every_subject_and_nobody_in_an_empty_picture(model):
+    assert model.card.model.is_single_pass and 0.1 <= model.card.min_score < 0.6
+    image, joints = scene(101)
+    poses = model.predict(image)
+    assert_found(poses, joints)
+    assert (np.diff(poses.scores) <= 0).all() and (poses.boxes[:, 2:].max(axis=1) > 15).all()
+    assert len(model.predict(scene(102)[0])) == 0
+
+
+def test_a_larger_picture_may_show_more_subjects_or_finer_pixels(model):
+    image, joints = scene(103, size=(512, 768))
+    assert len(joints) > 40
+    assert_found(model.predict(image), joints)
+    image, joints = scene(101)
+    assert_found(model.predict(cv2.resize(image, None, fx=4, fy=4)), 4 * joints + 1.5, within=12)
+
+
+def test_boxes_and_a_detector_function_choose_the_subjects(model, folder):
+    image, joints = scene(101)
+    boxes = [[*(joints[1, 1] - 16), 32, 32]]
+    assert_found(model.predict(image, boxes), joints[1:2])
+    with_detector = wasp_pose.load(folder / "model", detector=lambda picture: boxes)
+    assert_found(with_detector.predict(image), joints[1:2])
+
+
+def test_evaluate_scores_the_whole_job(folder, tmp_path):
+    metrics = wasp_pose.evaluate(folder / "labels", model=folder / "model", report="r.html").metrics
+    assert (metrics["missed"], metrics["invented"]) == (0, 0) and metrics["error_px"] < 2
+    assert "missed" in (tmp_path / "r.html").read_text("utf-8").lower()
+
+    wasp_pose.predict(folder / "model", folder / "labels/test", out="poses.json")
+    poses = json.loads((tmp_path / "poses.json").read_text())
+    poses[0] |= {"file_name": "36.png", "image_id": 0}  # moved to the empty picture
+    (tmp_path / "poses.json").write_text(json.dumps(poses))
+    metrics = wasp_pose.evaluate(folder / "labels", predictions="poses.json").metrics
+    assert (metrics["missed"], metrics["invented"]) == (1, 1)
+
+
+def test_subjects_that_pass_each_other_keep_their_ids(folder, tmp_path):
+    walks = [[(30 + 6 * n, 50), (160 - 6 * n, 72)] for n in range(22)]
+    write_video(tmp_path / "clip.mp4", [tadpoles(at, np.array([0, np.pi]))[0] for at in walks])
+    wasp_pose.predict(folder / "model", "clip.mp4", out="poses.json", subjects=2)
+    records = json.loads((tmp_path / "poses.json").read_text())
+    assert len(records) == 2 * len(walks)
+    assert len({(r["track_id"], r["keypoints"][4] < 61) for r in records}) == 2
+
+
+@pytest.mark.parametrize("int8", [False, True])
+def test_an_export_takes_pictures_of_any_size(folder, int8):
+    out = wasp_pose.export(folder / "model", out="out", int8=folder / "labels" if int8 else None)
+    exported = wasp_pose.load(out)
+    for image, joints in (scene(101), scene(103, size=(256, 448))):
+        assert_found(exported.predict(image), joints)
+
+
+def test_a_registered_version_is_served_without_boxes(folder, tmp_path):
+    register(folder / "model", "pose")
+    (served,) = (file.parent for file in tmp_path.glob("mlruns/**/MLmodel"))
+    request = pd.DataFrame({"image": [(folder / f"{n}.png").read_bytes() for n in (37, 36)]})
+    found, nobody = mlflow.pyfunc.load_model(served).predict(request)["poses"]
+    assert len(found) == len(scene(37)[1]) > 0 and nobody == []
