@@ -3,14 +3,14 @@
 synthetic:
   figures: {kind: figures, train: 4000, val: 150, test: 400}
   figures3d: {kind: figures3d, train: 1500, val: 100, test: 300}
-  scenes: {kind: scenes, train: 600, val: 30, test: 100}
+  scenes: {kind: scenes, train: 400, val: 30, test: 100}
   clips: {kind: clips, train: 300, val: 15, test: 40}
 data:
   figures: outputs/synthetic/figures
   figures3d: outputs/synthetic/figures3d
   scenes: outputs/synthetic/scenes
   clips: outputs/synthetic/clips
-prepare: {resolution: 96, context: 2.0}
+prepare: {resolution: 96, context: 2.0, whole_pictures: true}
 
 runs:
   # UniPose+ on one figure a picture.
@@ -57,20 +57,29 @@ runs:
     on_ray: true  # on Ray Train, as with several GPUs; the other runs train in their own process
     registry: {name: synthetic-video}
 
-  # OmniPose on scenes with several figures, after a search for its rates and sigma.
+  # A single pass over scenes with several figures, after a search for its rates and sigma.
   multi:
     data: [scenes]
     init: random
     model:
-      name: omnipose-w18
+      name: unipose-single-pass-resnet18
       input_size: [64, 64]
-      rates: [1, 2, 3, 4]
+      subject_size: 48
+      wasp_width: 64
+      decoder_width: 48
     augment: {scale: 0.1, rotation: 10}
-    train: {epochs: 3, batch_size: 16, lr: 0.005, schedule: step, milestones: [2]}
+    train:
+      epochs: 12
+      samples_per_epoch: 400
+      batch_size: 8
+      optimiser: muon
+      lr: 0.004
+      peak_weight: 10
+      validate_every: 6
     tune:
       trials: 3
       epochs: 2
       space:
-        model.rates: [[1, 2, 3, 4], [1, 2, 4, 6]]
-        model.sigma: {low: 0.8, high: 1.6}
+        model.rates: [[1, 2, 3, 4], [1, 1, 2, 2]]
+        model.sigma: {low: 0.9, high: 1.4}
     registry: {name: synthetic-multi}

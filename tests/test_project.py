@@ -13,17 +13,28 @@ def init(folder, data=None, recipe=None, start=None):
     return read_recipe(folder / "params.yaml")
 
 
-@pytest.mark.parametrize(("subjects", "detect"), [(1, None), (2, "mouse")])
-def test_the_run_suits_the_data(tmp_path, subjects, detect):
+@pytest.mark.parametrize("subjects", [1, 2])
+def test_the_run_suits_the_data(tmp_path, subjects):
     root = exports.cvat(tmp_path / "an export", exports.mice(tmp_path / "pictures", 20, subjects))
     recipe = init(tmp_path / "my mice", root)
     recipe.require_complete()
     assert recipe.data == {"labels": "../an export"}
-    assert (recipe.runs["pose"].model.detect, recipe.runs["pose"].registry.name) == (
-        detect,
-        "my-mice",
-    )
+    model, name = recipe.runs["pose"].model, recipe.runs["pose"].registry.name
+    assert (model.detect, model.second_look, name) == (None, True, "my-mice")
+    assert model.is_single_pass == recipe.prepare.whole_pictures == (subjects == 2)
     assert (tmp_path / "my mice/dvc.yaml").read_bytes() == (REPOSITORY / "dvc.yaml").read_bytes()
+
+
+def test_minutes_set_the_length_by_the_measured_pace(tmp_path, monkeypatch, capsys):
+    root = exports.cvat(tmp_path / "export", exports.mice(tmp_path / "pictures"))
+    monkeypatch.setattr("wasp_pose.pipeline.pace.samples_per_second", lambda *_: 50)
+    wasp_pose.init("new", data=root, minutes=20)
+    train = read_recipe(tmp_path / "new/params.yaml").runs["pose"].train
+    assert train.epochs * train.samples_per_epoch == 20 * 60 * 50
+    assert "about 20 minutes" in capsys.readouterr().err
+    for wrong in ({"minutes": 0}, {"minutes": float("nan")}, {"minutes": 5, "recipe": "lsp-cpu"}):
+        with pytest.raises(UserError, match="--minutes"):
+            wasp_pose.init("other", data=root, **wrong)
 
 
 def test_a_label_file_stands_for_its_folder_unless_that_reads_differently(tmp_path):

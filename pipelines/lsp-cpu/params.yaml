@@ -15,6 +15,7 @@ runs:
       heatmap_stride: 8
       rates: [1, 2, 3, 4]
       sigma: 0.9
+      second_look: true  # moves in on a person who is small in the picture
     augment: {scale: 0.2, rotation: 20}
     train:
       epochs: 26

@@ -25,7 +25,7 @@ def crowd(rng, count=4):
     while True:
         joints = centres + rng.uniform(-8, 8, (count, len(LSP), 2))
         gaps = np.linalg.norm(joints[:, None] - joints[None], axis=-1)
-        if gaps[~np.eye(count, dtype=bool)].min() > 6:
+        if gaps[~np.eye(count, dtype=bool)].min(initial=7) > 6:
             return joints
 
 
@@ -120,3 +120,9 @@ def test_subjects_are_seen_from_above_or_upright(joints, degrees, faces_both_way
     points = np.dstack([turned.real, turned.imag]) + 50
     data = labelled(Skeleton(joints), "oks", points, split="train")
     assert is_seen_from_above(data) == is_from_above
+
+
+@pytest.mark.parametrize(("images", "known"), [([0, 1, 4], 5), ([0, 4], 2)])
+def test_pictures_without_labels_are_empty_unless_they_are_most(images, known):
+    data = labelled(LSP, "oks", np.ones((len(images), len(LSP), 2)), images=images)
+    assert len(data.known_images("test")) == known

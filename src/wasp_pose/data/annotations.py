@@ -167,6 +167,16 @@ class Annotations:
     def labelled_images(self, *splits: str) -> np.ndarray:
         return np.unique(self.instances.images[self.rows(*splits)])
 
+    def known_images(self, *splits: str) -> np.ndarray:
+        """The labelled pictures, and those that are known to be empty.
+
+        Tools list every picture of a task. Where most have no label, the work is unfinished.
+        """
+        is_finished = 2 * len(np.unique(self.instances.images)) >= len(self.images)
+        if self.is_benchmark or is_finished:
+            return self.image_rows(*splits)
+        return self.labelled_images(*splits)
+
     def rows(self, *splits: str) -> np.ndarray:
         """The instances of these splits that can be learnt from or predicted."""
         instances = self.instances

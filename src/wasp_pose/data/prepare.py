@@ -93,7 +93,7 @@ def prepare(
 
 def _empty_images(data: Annotations) -> np.ndarray:
     splits = [split for split in data.splits if split not in data.unlabelled]
-    return np.setdiff1d(data.image_rows(*splits), data.labelled_images(*splits))
+    return np.setdiff1d(data.known_images(*splits), data.labelled_images(*splits))
 
 
 def _cut(

@@ -26,7 +26,8 @@ def score(data: Annotations, split: str, predictions: Predictions) -> Result:
     elif data.metric == "oks":
         answers, is_found = match_subjects(data, rows, predictions)
         result = score_ap(data, split, predictions, answers)
-        result = with_pixel_errors(result, data, int(is_found.sum()), len(predictions.poses))
+        poses = np.isin(predictions.images, data.known_images(split)).sum()
+        result = with_pixel_errors(result, data, int(is_found.sum()), int(poses))
         switches = identities.count_switches(
             data, rows, np.where(is_found, answers, -1), predictions
         )

@@ -19,7 +19,7 @@ FOUND = "whole pictures, with no boxes given"
 def images_to_search(finder: Finder, data: Annotations, split: str) -> np.ndarray:
     """The split's labelled pictures, and the empty ones that can be had: poses there are errors."""
     labelled = data.labelled_images(split)
-    images = data.image_rows(split) if finder.card.model.is_single_pass else labelled
+    images = data.known_images(split) if finder.card.model.is_single_pass else labelled
     if not is_prepared(data.root):
         is_there = np.array([(data.root / file).is_file() for file in data.images.files[images]])
         return np.union1d(labelled, images[is_there])

@@ -38,7 +38,7 @@ def sized_for(settings: RunSettings, given: PrepareSettings) -> PrepareSettings:
         "context": math.ceil(10 * context_needed(settings.augment, size)) / 10,
     }
     if settings.model.is_single_pass:  # its patches serve only reports and scores with true boxes
-        needed = {"resolution": 3 * settings.model.subject_size, "whole_pictures": True}
+        needed = {"resolution": 2 * settings.model.subject_size, "whole_pictures": True}
     return PrepareSettings.model_validate(needed | given.model_dump(exclude_unset=True))
 
 

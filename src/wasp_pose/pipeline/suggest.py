@@ -11,7 +11,7 @@ from wasp_pose.core.settings.run import ModelSettings, RunSettings
 from wasp_pose.data.annotations import Annotations, is_prepared
 from wasp_pose.data.framing import is_seen_from_above, subject_sizes
 from wasp_pose.data.overrides import FILLING, class_to_detect
-from wasp_pose.data.shards import Prepared
+from wasp_pose.data.shards import Prepared, has_whole_pictures
 from wasp_pose.networks.hardware import best_device, compute_dtype
 from wasp_pose.tasks.build import measure
 
@@ -98,7 +98,8 @@ def _model(data: Annotations, device: torch.device) -> dict[str, Any]:
     family = "unipose" if data.instances.joints_3d is None else "unipose3d"
     name = "omnipose-w32" if family == "unipose" and not (whole or on_cpu) else f"{family}-{trunk}"
     size = _input_size(data, rows, SUBJECT_PIXELS[device.type], whole)
-    return {"name": name, "heatmap_stride": 4, "input_size": size}
+    looks_closer = whole and has_whole_pictures(data)
+    return {"name": name, "heatmap_stride": 4, "input_size": size, "second_look": looks_closer}
 
 
 def _picture_side(data: Annotations, sides: np.ndarray) -> float:

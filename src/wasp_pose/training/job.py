@@ -58,10 +58,11 @@ def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | N
             f"It trains on crops, so it will need a box for each {model.detect} to predict."
         )
     if model.is_single_pass:
-        empty = np.setdiff1d(datasets[0].training_images("train"), main.instances.images)
-        notes += count_note(
-            "Pictures without labels, which are taught as empty", main.images.files[empty]
-        )
+        blank = np.setdiff1d(main.image_rows("train"), main.instances.images)
+        is_taught = np.isin(blank, datasets[0].training_images("train"))
+        for rows, fate in ((is_taught, "taught as empty"), (~is_taught, "left out")):
+            files = main.images.files[blank[rows]]
+            notes += count_note(f"Pictures without labels, which are {fate}", files)
     card = ModelCard(
         model=model,
         skeleton=main.skeleton,
