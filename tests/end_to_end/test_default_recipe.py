@@ -37,6 +37,7 @@ def test_every_model_of_the_default_recipe_learns(tmp_path):
     assert scores["single"]["pck"] >= 85
     assert scores["depth"]["mpjpe"] <= 0.7 * mean_pose_error
     assert scores["multi"]["ap"] >= 50
+    assert "no boxes given" in (folder / "outputs/scores/multi.json").read_text()
     assert scores["video"]["pck"] > single_frame
     assert len(versions(folder)) == 4
     (shown,) = (code for _, code in code_blocks("README.md", "sh") if "outputs/metrics" in code)
