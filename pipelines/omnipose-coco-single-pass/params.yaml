@@ -6,7 +6,7 @@ data:
 prepare: {resolution: 512, whole_pictures: true}
 
 runs:
-  coco:
+  coco_whole:
     data: [coco]
     init: imagenet
     model:

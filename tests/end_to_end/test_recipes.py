@@ -24,7 +24,9 @@ WRITERS = {
 
 
 def smallest_of_its_family(model):
-    return re.sub("(resnet|hrnet).*", "resnet18", model) if "unipose" in model else "omnipose-w18"
+    if "unipose" in model:
+        return re.sub("(resnet|hrnet).*", "resnet18", model)
+    return "omnipose-single-pass-w18" if "single-pass" in model else "omnipose-w18"
 
 
 @pytest.mark.slow
