@@ -36,12 +36,16 @@ def calibrated(finder: SinglePass, data: Annotations, split: str) -> tuple[Model
 
 
 def _threshold(data: Annotations, split: str, found: Predictions) -> float:
-    """The middle of the thresholds that best balance missed and invented subjects, by F1."""
+    """The middle of the thresholds that best balance missed and invented subjects.
+
+    F2 favours recall, since a pose without a label is often a subject that nobody labelled.
+    """
     rows, balances = data.rows(split), []
     for threshold in THRESHOLDS:
         kept = np.flatnonzero(found.poses.scores >= threshold)
         above = replace(found, poses=found.poses[kept], images=found.images[kept])
-        balances.append(2 * match_subjects(data, rows, above)[1].sum() / (len(rows) + len(kept)))
+        hits = match_subjects(data, rows, above)[1].sum()
+        balances.append(5 * hits / (4 * len(rows) + len(kept)))
     good = THRESHOLDS[np.array(balances) >= max(balances) - AS_GOOD]
     # The geometric middle leans low, because subjects in new footage score lower than these.
     return round(float(np.sqrt(good.min() * good.max())), 3)
