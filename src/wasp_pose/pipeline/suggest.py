@@ -21,7 +21,7 @@ EPOCHS = {"cpu": (3, 100), "cuda": (10, 200)}
 SUBJECT_PIXELS = {"cpu": 144, "cuda": 256}  # the side of a square with a crop's area
 FULL_FRAME = 0.7  # a subject that fills less of a whole image gets a larger input
 
-SINGLE_PASS_SHARE = 0.6  # of those multiply-adds, as its pictures take longer to load and to score
+SINGLE_PASS_SHARE = 0.45  # of those multiply-adds, as its steps are small and its pictures large
 SINGLE_PASS_PIXELS = {"cpu": 64, "cuda": 96}  # the span of the usual subject's joints
 VIEWS = {"cpu": 150, "cuda": 1000}  # of each subject, after which more windows teach little
 PARTS = 10  # the epochs of a run whose length does not follow from the size of the data
