@@ -61,12 +61,11 @@ class Figure(NamedTuple):
 
 def generate(settings: SyntheticSettings, out: Path) -> None:
     """Write a data set to `out`. A picture depends only on the seed, its split and its number."""
-    own_files = (DESCRIPTION, IMAGES, INSTANCES, *SPLITS)
-    require_replaceable(out, own_files)
+    require_replaceable(out, OWN_FILES)
     jobs = [(split, number) for split in SPLITS for number in range(getattr(settings, split))]
     files: list[str] = []
     splits, groups, instances = [], [], []
-    with replacing(out, own_files) as draft:
+    with replacing(out, OWN_FILES) as draft:
         for split in SPLITS:
             (draft / split).mkdir(parents=True)
         takes = map_ahead(lambda job: list(_Studio(settings, *job).take()), jobs)

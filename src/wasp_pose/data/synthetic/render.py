@@ -71,32 +71,34 @@ def draw_figure(image: np.ndarray, at: dict[str, np.ndarray], look: Look, camera
     depths = [(start[2] + end[2]) / 2 for start, end, *_ in limbs]
     depths[0] = depths[1] + 100  # the neck stays under the head
 
-    def draw(start: np.ndarray, end: np.ndarray, mm: float, colour: Colour) -> None:
-        depth = (start[2] + end[2]) / 2
-        shade = np.clip(1 - (depth - at["pelvis"][2]) / 1200, 0.6, 1.3)  # nearer is brighter
-        a, b = _fixed_point(camera.project(np.array([start, end]))).tolist()
-        width = max(round(mm * camera.focal / depth), 1)
-        cv2.line(image, a, b, (colour * shade).tolist(), width, cv2.LINE_AA, SUBPIXEL_BITS)
+    def pixel(point: np.ndarray) -> list[int]:
+        return [round(value * 2**SUBPIXEL_BITS) for value in camera.project(point).tolist()]
 
-    def draw_outlined(start: np.ndarray, end: np.ndarray, mm: float, colour: Colour) -> None:
-        draw(start, end, mm + 30, colour * 0.35)
-        draw(start, end, mm, colour)
+    def draw(
+        start: np.ndarray, end: np.ndarray, mm: float, colour: Colour, *, outlined: bool = False
+    ) -> None:
+        depth = float(start[2] + end[2]) / 2
+        shade = min(max(1 - (depth - at["pelvis"][2]) / 1200, 0.6), 1.3)  # nearer is brighter
+        a, b = pixel(start), pixel(end)
+        for thickness, paint in [(mm + 30, colour * 0.35)] * outlined + [(mm, colour)]:
+            width = max(round(thickness * camera.focal / depth), 1)
+            cv2.line(image, a, b, (paint * shade).tolist(), width, cv2.LINE_AA, SUBPIXEL_BITS)
 
     def draw_trunk() -> None:
         edge = [at[name] for name in ("left_shoulder", "right_shoulder", "right_hip", "left_hip")]
-        outline = _fixed_point(camera.project(np.array(edge)))
+        outline = np.array(list(map(pixel, edge)), np.int32)
         for start, end in zip(edge, edge[1:] + edge[:1], strict=True):
             draw(start, end, 90 * look.girth, look.shirt)
         cv2.fillPoly(image, [outline], look.shirt.tolist(), cv2.LINE_AA, SUBPIXEL_BITS)
         draw(at["spine"] * 0.3 + at["pelvis"] * 0.7, at["spine"], 200 * look.girth, look.shirt)
         if (at["chest"] - (at["spine"] + at["neck"]) / 2) @ at["chest"] < 0:
-            draw_outlined(at["chest"], at["belly"], 85, np.full(3, 245.0))
+            draw(at["chest"], at["belly"], 85, np.full(3, 245.0), outlined=True)
 
     for part in np.argsort([*depths, at["spine"][2]])[::-1]:
         if part == len(limbs):
             draw_trunk()
         else:
-            draw_outlined(*limbs[part])
+            draw(*limbs[part], outlined=True)
     for side in SIDES:
         if (at[f"{side}_eye"] - at["head"]) @ at["head"] < 0:
             draw(at[f"{side}_eye"], at[f"{side}_eye"], 28, np.zeros(3))
@@ -137,7 +139,3 @@ def motion_blur(image: np.ndarray, length: float, rng: np.random.Generator) -> n
     kernel = np.zeros((2 * radius + 1,) * 2, np.float32)
     cv2.line(kernel, (radius - reach).tolist(), (radius + reach).tolist(), (1.0,))
     return cv2.filter2D(image, -1, kernel / kernel.sum())
-
-
-def _fixed_point(pixels: np.ndarray) -> np.ndarray:
-    return np.round(pixels * 2**SUBPIXEL_BITS).astype(np.int32)
