@@ -1,7 +1,7 @@
 # The default recipe: every kind of run, on synthetic figures, small enough for a laptop.
 # It downloads nothing. `docs/settings.md` explains each key.
 synthetic:
-  figures: {kind: figures, train: 4000, val: 150, test: 400}
+  figures: {kind: figures, train: 3000, val: 150, test: 400}
   figures3d: {kind: figures3d, train: 1500, val: 100, test: 300}
   scenes: {kind: scenes, train: 400, val: 30, test: 100}
   clips: {kind: clips, train: 300, val: 15, test: 40}
@@ -24,7 +24,7 @@ runs:
       wasp_width: 64
       decoder_width: 48
     augment: {scale: 0.1, rotation: 10}
-    train: {epochs: 4, lr: 0.004}
+    train: {epochs: 2, optimiser: muon, lr: 0.004, peak_weight: 10, warmup_steps: 10}
     registry: {name: synthetic-single}
 
   # UniPose3D, from the 2D model, on batches that mix 3D and 2D samples.
@@ -38,7 +38,7 @@ runs:
       wasp_width: 64
       decoder_width: 48
     augment: {scale: 0.1, rotation: 10}
-    train: {epochs: 3, lr: 0.002, mix: [3, 1]}
+    train: {epochs: 1, optimiser: muon, lr: 0.002, peak_weight: 10, warmup_steps: 5, mix: [3, 1]}
     registry: {name: synthetic-depth}
 
   # UniPose+LSTM, from the 2D model, on clips with occlusion and blur.
@@ -53,7 +53,7 @@ runs:
       decoder_width: 48
       lstm_hidden: 32
     augment: {scale: 0.1, rotation: 10}
-    train: {epochs: 2, batch_size: 6, lr: 0.002}
+    train: {epochs: 1, batch_size: 6, optimiser: muon, lr: 0.002, peak_weight: 10, warmup_steps: 5}
     on_ray: true  # on Ray Train, as with several GPUs; the other runs train in their own process
     registry: {name: synthetic-video}
 
