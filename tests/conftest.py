@@ -8,7 +8,7 @@ import pytest
 from filelock import FileLock
 
 from support import REPOSITORY, tiny_settings
-from wasp_pose.core.memory import collect_seldom
+from wasp_pose.core.memory import collect_seldom, keeping_freed_memory
 from wasp_pose.core.settings.data import PrepareSettings, SyntheticSettings
 from wasp_pose.data.prepare import prepare
 from wasp_pose.data.shards import Prepared
@@ -20,11 +20,16 @@ from wasp_pose.training.loop import Trainer
 
 collect_seldom()
 
+LONGEST_FILES = (
+    "default_recipe", "cluster", "new_user", "commands", "pipeline", "overfit", "architectures",
+    "allocation", "recipes", "export",
+)  # fmt: skip
+
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that the two workers finish at about the same time."""
-    items.sort(key=lambda item: item.path.parent.name != "end_to_end")
-    items.sort(key=lambda item: item.path.name != "test_default_recipe.py")
+    places = {f"test_{name}": place for place, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -104,7 +109,8 @@ def learnt(tmp_path_factory, worker_id):
     folder = (own if worker_id == "master" else own.parent) / "learnt"
     with FileLock(folder.with_suffix(".lock")):
         if not (folder / "model").exists():
-            learn(folder)
+            with keeping_freed_memory():
+                learn(folder)
     return folder
 
 
