@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import sys
 
 import pytest
@@ -129,6 +130,9 @@ def test_a_submitted_recipe_brings_its_code_and_leaves_its_results(cluster, tmp_
     done = submit(cluster, "--", "dvc", "repro", cwd=folder)
     assert "on 2 × cpu" in done.stdout
     assert "pck" in json.loads((cluster.folder / "jobs/mine/outputs/metrics/a.json").read_text())
+    for name in ("dvc.lock", "outputs/metrics/a.json", "outputs/curves/a/loss.csv"):
+        assert file_digest(folder / name) == file_digest(cluster.folder / "jobs/mine" / name)
+    assert "pck" in run("dvc", "metrics", "show", "outputs/metrics/a.json", cwd=folder).stdout
 
 
 def test_only_code_travels_and_the_exit_status_returns(cluster, tmp_path):
@@ -216,9 +220,30 @@ local.init(local.SubprocessRunner(use_venv=False))
 pipeline = build_pipeline(Path("params.yaml"), "unused")
 pipeline(workspace={str(tmp_path / "w")!r}, ray_address={cluster.dashboard!r})
 """
-    env = {"PYTHONPATH": os.fspath(REPOSITORY), "RAY_AUTH_TOKEN": cluster.env["RAY_AUTH_TOKEN"]}
+    code = os.pathsep.join(map(str, [REPOSITORY, REPOSITORY / "src"]))
+    env = {"PYTHONPATH": code, "RAY_AUTH_TOKEN": cluster.env["RAY_AUTH_TOKEN"]}
     done = run(sys.executable, "-c", program, env=env)
     output = done.stdout + done.stderr
     assert output.count("Submitted raysubmit_") == 3
     assert "Registered: models:/a/1" in output
     assert "The champion is version 1" in output
+
+
+def test_the_job_of_a_killed_kubeflow_step_ends(cluster, tmp_path):
+    """The stage waits for a download. Its connection shows for how long it lives."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/labels.zip"
+        write_yaml(tmp_path / "params.yaml", {"data": {"d": url}, "runs": {"a": {"data": ["d"]}}})
+        arguments = "prepare@d", str(tmp_path), cluster.dashboard, "", 5
+        step = sys.executable, "-c", f"import components; components.run_stage{arguments}"
+        token = {"RAY_AUTH_TOKEN": cluster.env["RAY_AUTH_TOKEN"]}
+        server.settimeout(180)
+        with Background(*step, log=tmp_path / "log", env=token, cwd=REPOSITORY):
+            connection = server.accept()[0]
+            connection.settimeout(6)
+            assert connection.recv(4096).startswith(b"HEAD")
+            with pytest.raises(TimeoutError):  # it outlives a lease that is renewed
+                connection.recv(1)
+        with connection:
+            connection.settimeout(30)
+            assert connection.recv(1) == b""

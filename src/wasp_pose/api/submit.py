@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wasp_pose.cluster.jobs import jobs_at
+from wasp_pose.cluster.results import fetch_results, reproduces_recipe
 from wasp_pose.core.cache import scratch_folder
 from wasp_pose.core.console import tell
 from wasp_pose.pipeline.provenance import COMMIT_VARIABLE, git_commit
@@ -26,6 +27,7 @@ def submit(
     """Run a command, or a whole recipe, as a job on a Ray cluster, and print its output.
 
     The recipe and scripts of the current folder are sent with it. Data and credentials are not.
+    After `dvc repro`, the job's `dvc.lock`, metrics and curves are written into this folder.
 
     Args:
         command: A list of words, or a text that is split into words. No shell runs it.
@@ -48,7 +50,10 @@ def submit(
             pack(words, files)
             job_id = jobs.submit(wrapped, files, {COMMIT_VARIABLE: git_commit() or ""})
         tell(f"Submitted {job_id}. It goes on if you disconnect. To end it, use `ray job stop`.")
-        return SubmittedJob(job_id, None if detach else jobs.follow(job_id))
+        status = None if detach else jobs.follow(job_id)
+        if status == 0 and reproduces_recipe(words):
+            fetch_results(jobs, folder)
+        return SubmittedJob(job_id, status)
 
 
 def job(command: Command, *, workspace: str | Path = "default") -> int:

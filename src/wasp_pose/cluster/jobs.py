@@ -55,14 +55,13 @@ def jobs_at(address: str) -> Iterator["Jobs"]:
 class Jobs:
     client: Any  # Ray's JobSubmissionClient
 
-    def submit(self, command: Sequence[str], files: Path, variables: dict[str, str]) -> str:
+    def submit(self, command: Sequence[str], files: Path | None, variables: dict[str, str]) -> str:
         """Send only this package and the folder `files`, and none of our environment."""
         runtime_env = {
-            "working_dir": str(files),
             "py_modules": [str(PACKAGE)],
             "excludes": ["__pycache__"],
             "env_vars": ALWAYS | WORKERS | variables,
-        }
+        } | ({"working_dir": str(files)} if files else {})
         return str(self.client.submit_job(entrypoint=shlex.join(command), runtime_env=runtime_env))
 
     def follow(self, job: str) -> int:
@@ -85,8 +84,7 @@ class Jobs:
         finally:
             stopped.set()
         try:
-            while not (info := self.client.get_job_info(job)).status.is_terminal():
-                time.sleep(1)
+            info = self._await_end(job)
         except BROKEN_CONNECTION:
             raise UserError(
                 f"The connection is lost, but the job goes on. Follow it with `ray job logs {job}`."
@@ -97,3 +95,19 @@ class Jobs:
             print(info.message, file=sys.stderr)
         status: int = info.driver_exit_code or 1
         return status if status > 0 else 128 - status
+
+    def output_of(self, command: Sequence[str]) -> str:
+        """Run a short job that the user need not see. Its output is empty if it is out of reach."""
+        try:
+            job = self.submit(command, None, {})
+            self._await_end(job)
+            output: str = self.client.get_job_logs(job)
+            self.client.delete_job(job)
+        except BROKEN_CONNECTION:
+            return ""
+        return output
+
+    def _await_end(self, job: str) -> Any:
+        while not (info := self.client.get_job_info(job)).status.is_terminal():
+            time.sleep(1)
+        return info

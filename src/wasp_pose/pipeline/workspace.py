@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from wasp_pose.cluster.results import workspace_folder
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
 
@@ -58,8 +59,7 @@ def run_in_workspace(command: Sequence[str], workspace: Path) -> int:
     """Run `command` in a copy of this job's files that outlives the job. Returns its status."""
     import fcntl  # clusters run Linux, but laptops that submit to them need not
 
-    base = Path(os.environ.get("WASP_POSE_WORKSPACES") or Path.home() / "wasp-pose-jobs")
-    workspace = base / workspace
+    workspace = workspace_folder(workspace)
     if (workspace / ".dvc").exists() and not (workspace / ".job.lock").exists():
         raise UserError(f"{workspace} is a project, whose files a job would replace. Name another.")
     workspace.mkdir(parents=True, exist_ok=True)
