@@ -7,11 +7,23 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import ray
 import torch
-from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError, WorkerGroupError
-from ray.train.torch import TorchTrainer, get_device
+from ray.exceptions import RayTaskError
+from ray.train import (
+    ControllerError,
+    FailureConfig,
+    RunConfig,
+    ScalingConfig,
+    TrainingFailedError,
+    WorkerGroupError,
+)
+from ray.train.torch import TorchConfig, TorchTrainer, get_device
+from ray.train.torch.config import _TorchBackend
+from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -25,7 +37,9 @@ from wasp_pose.data.shards import Prepared
 from wasp_pose.training.job import Job
 from wasp_pose.training.location import RunLocation
 from wasp_pose.training.progress import EpochEnded, Event
-from wasp_pose.training.worker import Worker
+from wasp_pose.training.worker import Worker, require_gpu
+
+RESUMES = "The same command resumes the run."
 
 
 def share_data(location: RunLocation, datasets: Sequence[Prepared]) -> RunLocation:
@@ -61,22 +75,56 @@ def train_on_ray(
             allocation = allocate(
                 location.cluster, job.settings.train, can_grow=location.folders is None
             )
+            started = time.monotonic()
             try:
                 return _attempt(job_reference, location, allocation, events, last_epoch)
-            except WorkerGroupError as failure:
-                causes = list(failure.worker_failures.values())
-                for cause in (getattr(each, "_base_exc", each) for each in causes):  # Ray wraps it
+            except TrainingFailedError as failure:
+                causes = _causes_of(failure)
+                for cause in causes:
                     if isinstance(cause, UserError):  # trying again would not help
                         raise type(cause)(str(cause)) from None
-                failures += 1
+                if isinstance(causes[0], WorkerGroupStartupTimeoutError):  # Ray is busy, or shrank
+                    waiting_since = waiting_since or started
+                    if time.monotonic() - waiting_since > 60 * location.cluster.wait_minutes:
+                        raise UserError(
+                            f"Ray freed no room for {allocation.workers} worker(s) within "
+                            f"cluster.wait_minutes. Other jobs may hold it. {RESUMES}"
+                        ) from None
+                    tell(f"Waiting for Ray to free room for {allocation.workers} worker(s).")
+                    continue
+                failures, waiting_since = failures + 1, None
                 if failures > location.cluster.retries:
-                    raise UserError(f"{failure}\nThe same command resumes the run.") from None
-                tell(f"A worker failed ({type(causes[0]).__name__}). Starting the workers again.")
-            except TrainingFailedError as failure:  # they never started: Ray is busy, or shrank
-                waiting_since = waiting_since or time.monotonic()
-                if time.monotonic() - waiting_since > 60 * location.cluster.wait_minutes:
-                    raise UserError(f"{failure}\nThe same command resumes the run.") from None
-                tell(f"Waiting for Ray to free room for {allocation.workers} worker(s).")
+                    raise UserError(f"{failure}\n{RESUMES}") from None
+                who = "A worker" if isinstance(failure, WorkerGroupError) else "Ray's controller"
+                tell(f"{who} failed ({type(causes[0]).__name__}). Starting the workers again.")
+
+
+def _causes_of(failure: TrainingFailedError) -> list[BaseException]:
+    """The errors that Ray has wrapped, of which there is at least one."""
+    if isinstance(failure, WorkerGroupError) and failure.worker_failures:
+        return [getattr(each, "_base_exc", each) for each in failure.worker_failures.values()]
+    cause = failure.controller_failure if isinstance(failure, ControllerError) else failure
+    return [cause.cause if isinstance(cause, RayTaskError) else cause]
+
+
+class _GpuCheckingBackend(_TorchBackend):
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        """Check the GPUs before NCCL starts, since its error names no cause and no remedy."""
+        if worker_group.get_resources_per_worker().get("GPU"):
+            worker_group.execute(_use_own_gpu)
+        super().on_start(worker_group, backend_config)
+
+
+class _GpuCheckingConfig(TorchConfig):
+    @property
+    def backend_cls(self) -> type:
+        return _GpuCheckingBackend
+
+
+def _use_own_gpu() -> None:
+    if torch.cuda.is_available():
+        torch.cuda.set_device(get_device())
+    require_gpu()
 
 
 def _attempt(
@@ -94,7 +142,7 @@ def _attempt(
             context = ray.train.get_context()
             rank, count = context.get_world_rank(), context.get_world_size()
             if allocation.gpus:
-                torch.cuda.set_device(get_device())
+                _use_own_gpu()
             if rendezvous and count > 1:
                 backend = "nccl" if allocation.gpus else "gloo"
                 distributed.init_process_group(backend, rendezvous, rank=rank, world_size=count)
@@ -103,7 +151,8 @@ def _attempt(
             )
             location.train(ray.get(job), worker, last_epoch)
 
-        trainer = (DataParallelTrainer if rendezvous else TorchTrainer)(
+        across_nodes = partial(TorchTrainer, torch_config=_GpuCheckingConfig())
+        trainer = (DataParallelTrainer if rendezvous else across_nodes)(
             work,
             scaling_config=ScalingConfig(
                 num_workers=allocation.workers,

@@ -74,11 +74,14 @@ def search_on_ray(
 ) -> list[Trial]:
     """`plan` makes a choice's job here on the driver, which has the data and the first weights."""
     location, tune = search.location, search.tune
-    allocation = allocate(
-        location.cluster, search.settings.train, location.folders is None, tune.concurrent
-    )
+    runs = min(tune.concurrent, tune.trials)
+    allocation = allocate(location.cluster, search.settings.train, location.folders is None, runs)
     cluster = location.cluster.model_copy(
-        update={"workers": allocation.workers, "cpus_per_worker": allocation.cpus}
+        update={
+            "workers": allocation.workers,
+            "cpus_per_worker": allocation.cpus,
+            "gpus_per_worker": allocation.gpus,
+        }
     )
     search = replace(search, location=replace(location, cluster=cluster))
 

@@ -1,5 +1,7 @@
 """A process that trains: its hardware, its place among the others, and where its results go."""
 
+import shutil
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,10 +10,11 @@ from typing import Any
 import torch
 from torch import distributed
 
+from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.parallel import core_count
 from wasp_pose.core.settings.cluster import ClusterSettings
-from wasp_pose.networks.hardware import best_device
+from wasp_pose.networks.hardware import VOLTA_INSTALL, best_device
 from wasp_pose.training.checkpoint import Checkpoint
 from wasp_pose.training.progress import Event
 
@@ -42,10 +45,32 @@ class Worker:
 
 def local_worker(cluster: ClusterSettings, report: Callable[[Event], None]) -> Worker:
     """This process as a run's only worker, with the hardware that the settings allow."""
-    device = torch.device("cpu") if cluster.gpus_per_worker == 0 else best_device()
-    if cluster.gpus_per_worker and device.type == "cpu":
-        raise UserError("PyTorch finds no GPU here. To use the CPU, set cluster.gpus_per_worker=0.")
+    if cluster.gpus_per_worker is None:
+        device = best_device()
+        if device.type == "cpu" and shutil.which("nvidia-smi") and torch.backends.cuda.is_built():
+            tell(f"{_why_no_gpu()} This run uses the CPU.")
+    else:
+        device = require_gpu() if cluster.gpus_per_worker else torch.device("cpu")
     return Worker(device, cluster.cpus_per_worker or core_count(), report=report)
+
+
+def require_gpu() -> torch.device:
+    """This process's GPU. Work that was given one must not fall back to the CPU."""
+    if (device := best_device()).type == "cpu":
+        raise UserError(f"{_why_no_gpu()} To use the CPU, set cluster.gpus_per_worker=0.")
+    return device
+
+
+def _why_no_gpu() -> str:
+    cause = "it sees no device"
+    try:
+        torch.cuda.init()  # unlike `is_available`, this names the cause
+    except (RuntimeError, AssertionError) as error:
+        cause = str(error).partition("\n")[0].partition(". ")[0]
+    return (
+        f"PyTorch finds no GPU that it can start on {socket.gethostname()} ({cause}). For a V100, "
+        f"or a driver that is too old, install the build for CUDA 12.6: `{VOLTA_INSTALL}`."
+    )
 
 
 @contextmanager

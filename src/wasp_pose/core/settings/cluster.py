@@ -20,9 +20,11 @@ class ClusterSettings(Settings):
     """Without `workers`: ask for this many, or for as many as the batch allows. It is for clusters
     that scale up from nothing."""
     cpus_per_worker: PositiveInt | None = None
-    """The CPUs of each worker. By default they are shared equally."""
+    """The CPUs of each worker. By default the workers share them equally, but on a cluster none
+    takes more than one GPU's share of its node."""
     gpus_per_worker: Annotated[int, Field(ge=0, le=1)] | None = None
-    """0 or 1, since each GPU has a process of its own. By default it is 1 if there are GPUs."""
+    """0 or 1, since each GPU has a process of its own. By default it is 1 if there are GPUs, or if
+    the cluster has had some."""
     samples_per_pass: PositiveInt | None = None
     """The most samples that a worker runs at once. Beyond it, gradients accumulate. By default it
     is what fits the GPU, by an estimate."""
