@@ -99,7 +99,7 @@ class SinglePass(Finder):
         is_same = (moved < 0.2 * sizes)[:, None]
         keypoints = np.where(is_same[..., None], second.keypoints, first.keypoints)
         peaks = np.where(is_same, second.keypoint_scores, first.keypoint_scores)
-        boxes = enclosing_boxes(keypoints)
+        boxes = enclosing_boxes(keypoints) if keypoints.shape[1] > 1 else first.boxes
         return replace(first, keypoints=keypoints, keypoint_scores=peaks, boxes=boxes)
 
     def estimate(
@@ -120,7 +120,10 @@ class SinglePass(Finder):
         to_cells = grouping.cell_transform(self.card.model.heatmap_stride) @ to_input
         keypoints = transform_points(np.linalg.inv(to_cells), points)
         scores = np.sqrt(centre_peaks * confident_mean(peaks))
-        return Poses(self.card.skeleton, keypoints, peaks, scores, enclosing_boxes(keypoints))
+        boxes = enclosing_boxes(keypoints)
+        if keypoints.shape[1] == 1:  # a point has no extent, and tracking needs one
+            boxes += np.array([-0.5, -0.5, 1, 1]) * self.card.model.subject_size / to_input[0, 0]
+        return Poses(self.card.skeleton, keypoints, peaks, scores, boxes)
 
 
 class Reframing(Finder):

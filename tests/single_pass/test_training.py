@@ -1,0 +1,62 @@
+"""Windows of whole pictures in the one training loop."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from support import tiny_settings
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.settings.data import PrepareSettings
+from wasp_pose.data.prepare import prepare
+from wasp_pose.data.shards import Prepared
+from wasp_pose.formats.read import read_dataset
+from wasp_pose.training.checkpoint import Checkpoint
+from wasp_pose.training.job import plan_job
+from wasp_pose.training.loop import Trainer
+from wasp_pose.training.windows import Windows
+from wasp_pose.training.worker import Worker
+
+SETTINGS = {
+    "model__name": "unipose-single-pass-resnet18", "model__subject_size": 24,
+    "augment__light": 0.2, "augment__blur": 0.5, "train__validate_every": 0,
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def scenes(synthetic, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scenes") / "prepared"
+    prepare(read_dataset(synthetic("scenes")), folder, PrepareSettings(whole_pictures=True))
+    return [Prepared(folder)]
+
+
+def test_workers_share_the_windows_that_one_would_cut(scenes):
+    job = plan_job(tiny_settings(**SETTINGS), scenes)
+    whole = Windows(job.settings, job.card, scenes)[3]
+    parts = [Windows(job.settings, job.card, scenes, rank, 3)[3] for rank in range(3)]
+    assert torch.equal(torch.cat([part.crops for part in parts], dim=1), whole.crops)
+    for at, target in enumerate(whole.targets):
+        assert torch.equal(torch.cat([part.targets[at] for part in parts], dim=1), target)
+
+
+def test_resuming_gives_the_same_bits(scenes, tmp_path):
+    job, worker = plan_job(tiny_settings(**SETTINGS), scenes), Worker(torch.device("cpu"))
+    saving = replace(worker, save=lambda each: each.save(tmp_path / str(len(each.state.history))))
+    whole = Trainer(job, scenes, saving).run()
+    resumed = Trainer(job, scenes, worker, Checkpoint.load(tmp_path / "1")).run()
+    torch.testing.assert_close(resumed.weights, whole.weights, rtol=0, atol=0)
+
+
+def test_data_without_whole_pictures_is_refused_with_the_remedy(prepared):
+    with pytest.raises(UserError, match=r"prepare\.whole_pictures=true"):
+        plan_job(tiny_settings(**SETTINGS), [prepared()])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_replayed_steps_on_cuda_lower_the_loss(scenes, precision):
+    settings = tiny_settings(**SETTINGS, train__epochs=15, train__precision=precision)
+    trainer = Trainer(plan_job(settings, scenes), scenes)
+    losses = [row["loss"] for row in trainer.run().state.history]
+    assert trainer.backward.recordings and np.mean(losses[-3:]) < 0.9 * losses[0]
