@@ -1,5 +1,6 @@
 """Random windows around subjects, drawn for a whole batch at once, and changes of appearance."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -101,3 +102,19 @@ def augmented_transforms(
 
 def _diagonal(crop_size: Size) -> float:
     return float(np.hypot(1, crop_size[1] / crop_size[0]))
+
+
+def bent(
+    image: np.ndarray, points: np.ndarray, share: float, size: float, seed: list[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The image and its (..., 2) points, with parts of a subject of this `size` moved apart."""
+    rng, (height, width) = np.random.default_rng(seed), image.shape[:2]
+    knots = [math.ceil(2 * side / size) + 1 for side in (height, width)]
+    coarse = rng.uniform(-2, 2, (*knots, 2)) * rng.random() * share * size
+    shifts = cv2.resize(coarse.astype("f4"), (width, height), interpolation=cv2.INTER_CUBIC)
+    flags = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
+    moved = points
+    for _ in range(12):  # solves moved + shifts[moved] = points
+        x, y = np.moveaxis(moved.round().clip(0, [width - 1, height - 1]).astype(int), -1, 0)
+        moved = (moved + points - shifts[y, x]) / 2
+    return cv2.remap(image, shifts, None, flags, borderMode=cv2.BORDER_REPLICATE), moved

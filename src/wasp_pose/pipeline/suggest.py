@@ -23,6 +23,7 @@ FULL_FRAME = 0.7  # a subject that fills less of a whole image gets a larger inp
 
 SINGLE_PASS_SHARE = 0.45  # of those multiply-adds, as its steps are small and its pictures large
 SINGLE_PASS_PIXELS = {"cpu": 64, "cuda": 96}  # the span of the usual subject's joints
+LIMBED = 10  # joints. So many mark thin limbs, which need more pixels and take many poses.
 VIEWS = {"cpu": 150, "cuda": 1000}  # of each subject, after which more windows teach little
 PARTS = 10  # the epochs of a run whose length does not follow from the size of the data
 
@@ -57,7 +58,7 @@ def suggest_run(
     if not data.is_benchmark and is_seen_from_above(data):
         augment |= {"rotation": 180, "rotation_chance": 1}
     if settings.is_single_pass:
-        augment["scale"] = 0.15
+        augment |= {"scale": 0.15, "bend": 0.06 * (len(data.skeleton) >= LIMBED)}
         train |= {"batch_size": 8} if on_cpu else {}
         train |= length_of(min(SINGLE_PASS_SHARE * samples, VIEWS[device.type] * subjects))
     return {"model": model, "augment": augment, "train": train}
@@ -89,9 +90,9 @@ def _model(data: Annotations, device: torch.device) -> dict[str, Any]:
     has_pictures = not is_prepared(data.root) or Prepared(data.root).settings.whole_pictures
     if data.metric == "oks" and data.instances.joints_3d is None and has_pictures and not is_framed:
         # A training window holds the larger subjects too, with room around them.
-        span = SINGLE_PASS_PIXELS[device.type]
-        windows = span * np.clip(1.8 * np.percentile(sizes, 90) / np.median(sizes), 2, 4)
-        side = 32 * math.ceil(windows / 32)
+        span = SINGLE_PASS_PIXELS[device.type] + 32 * (len(data.skeleton) >= LIMBED)
+        window = span * min(1.25 * np.percentile(sizes, 90) / np.median(sizes), 4)
+        side = max(32 * round(window / 32), 2 * SINGLE_PASS_PIXELS[device.type])
         name = f"unipose-single-pass-{trunk}"
         return {"name": name, "subject_size": span, "input_size": [side, side]}
 

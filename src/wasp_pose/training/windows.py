@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import torch
 
 from wasp_pose.core.geometry import box_centres, crop_transforms, enclosing_boxes, transform_points
+from wasp_pose.core.poses import rows_by_value
 from wasp_pose.core.settings.run import RunSettings
-from wasp_pose.data.augment import Draws, recoloured
+from wasp_pose.data.augment import Draws, bent, recoloured
 from wasp_pose.data.framing import grows_with_picture, usual_sizes
 from wasp_pose.data.shards import Prepared
 from wasp_pose.runtime.card import ModelCard
@@ -19,6 +21,8 @@ ANYWHERE = 0.2  # the share of windows that fall anywhere in any picture, and no
 OFF_CENTRE = 0.35  # how far the others' subject may lie from the middle, in window sides
 PLACES = 48  # for the subjects of one window; a GPU needs the same shapes at every step
 MARGIN = 0.3  # around the labelled joints, in subject sizes, where an unlabelled one may lie
+MOVED = 0.05  # of its size. A subject that moved less since the last picture repeats itself.
+LEAST_NOVELTY = 0.1
 CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 
 
@@ -52,6 +56,24 @@ class Scenes:
         if grows_with_picture(data):
             self.zooms *= usual.picture / self.sizes.max(axis=1).clip(1)
 
+        self.rows, self.novelty = prepared.training_rows(*splits), np.ones(len(instances))
+        groups = [] if data.is_benchmark else rows_by_value(self.image_of[self.rows]).values()
+        for before, now in pairwise(self.rows[each][:PLACES] for each in groups):
+            gaps = np.linalg.norm(self.joints[now, None] - self.joints[before], axis=-1)
+            gaps = np.ma.array(gaps, mask=~(self.labelled[now, None] & self.labelled[before]))
+            moved = gaps.mean(axis=-1).filled(np.inf).min(axis=1) / usual.subject
+            self.novelty[now] = np.clip((moved / MOVED) ** 2, LEAST_NOVELTY, 1)
+        self._cumulative = np.cumsum(self.novelty[self.rows])
+
+    def novel(self, row: int, chance: float, which: float) -> int:
+        """`row`, or another, so that subjects are shown in proportion to their novelty.
+
+        Otherwise an animal that sits still through most frames would crowd out its other poses.
+        """
+        if chance < self.novelty[row]:
+            return row
+        return int(self.rows[np.searchsorted(self._cumulative, which * self._cumulative[-1])])
+
 
 class Windows(Batches):
     task: SinglePassTask
@@ -63,9 +85,9 @@ class Windows(Batches):
 
     def __getitem__(self, step: int) -> Batch:
         train, size, skeleton = self.settings.train, self.card.model.input_size, self.card.skeleton
-        rng = np.random.default_rng([train.seed, 1, step])
-        draws = Draws.sample(self.settings.augment, train.batch_size, rng, skeleton.can_mirror)
-        chances = rng.random((train.batch_size, 4))
+        rng, augment = np.random.default_rng([train.seed, 1, step]), self.settings.augment
+        draws = Draws.sample(augment, train.batch_size, rng, skeleton.can_mirror)
+        chances = rng.random((train.batch_size, 5))
         samples, count, all_scenes = self.order.samples(step), len(self.share), self.scenes
 
         pixels = np.empty((count, *size, 3), np.uint8)
@@ -76,8 +98,8 @@ class Windows(Batches):
         def cut(position: int) -> None:
             at = self.share[position]
             source, (row,), draw = self.sources[samples[at]], self.clips[samples[at]], draws[at]
-            scenes, (kind, which, *place) = all_scenes[source], chances[at]
-            is_anywhere = kind < ANYWHERE
+            scenes, (kind, keep, which, *place) = all_scenes[source], chances[at]
+            row, is_anywhere = scenes.novel(row, keep, which), kind < ANYWHERE
             image = scenes.image_of[row]
             image = scenes.images[int(which * len(scenes.images))] if is_anywhere else image
             heights = (size[0] - 1) / scenes.zooms[image] * draw.zooms
@@ -85,13 +107,16 @@ class Windows(Batches):
             centre = scenes.sizes[image, ::-1] * place if is_anywhere else centre
             (transform,) = crop_transforms(centre[None], heights, size, draw.degrees, draw.mirrored)
             window = self.datasets[source].scenes.crop(image, transform, size)
-            pixels[position] = recoloured(window, self.settings.augment, [train.seed, 2, step, at])
 
             rows = np.arange(scenes.starts[image], scenes.starts[image + 1])
             rows = rows[np.argsort(np.hypot(*(scenes.centres[rows] - centre).T))[:PLACES]]
             own = position, slice(len(rows))
             order = skeleton.mirror_order if draw.mirrored[0] else slice(None)
             joints[own] = transform_points(transform, scenes.joints[rows])[:, order]
+            if augment.bend:
+                extent, seed = self.card.model.subject_size, [train.seed, 3, step, at]
+                window, joints[own] = bent(window, joints[own], augment.bend, extent, seed)
+            pixels[position] = recoloured(window, augment, [train.seed, 2, step, at])
             labelled[own] = scenes.labelled[rows][:, order]
             corners = transform_points(transform, scenes.corners[rows])
             regions[own] = np.stack([corners.min(axis=1), corners.max(axis=1)], axis=1)

@@ -146,6 +146,9 @@ class AugmentSettings(Settings):
     """The largest change of each colour channel, as a share."""
     blur: Annotated[Share, ADDED] = 0.0
     """The chance of blurring."""
+    bend: Annotated[float, Field(ge=0, le=0.1), ADDED] = 0.0
+    """For a single-pass model: how far a smooth random distortion moves a subject's parts, as a
+    share of its size. It gives poses that a few labelled frames lack."""
 
 
 class TrainSettings(Settings):
