@@ -22,7 +22,8 @@ SUBJECT_PIXELS = {"cpu": 144, "cuda": 256}  # the side of a square with a crop's
 FULL_FRAME = 0.7  # a subject that fills less of a whole image gets a larger input
 
 SINGLE_PASS_SHARE = 0.45  # of those multiply-adds, as its steps are small and its pictures large
-SINGLE_PASS_PIXELS = {"cpu": 64, "cuda": 96}  # the span of the usual subject's joints
+SINGLE_PASS_PIXELS = {"cpu": 96, "cuda": 128}  # the span of the usual subject's joints
+SWARM, COARSE_PIXELS = 4, 64  # with more subjects in a picture, a window must show neighbours too
 LIMBED = 10  # joints. So many mark thin limbs, which need more pixels and take many poses.
 VIEWS = {"cpu": 150, "cuda": 1000}  # of each subject, after which more windows teach little
 PARTS = 10  # the epochs of a run whose length does not follow from the size of the data
@@ -90,9 +91,11 @@ def _model(data: Annotations, device: torch.device) -> dict[str, Any]:
     has_pictures = not is_prepared(data.root) or Prepared(data.root).settings.whole_pictures
     if data.metric == "oks" and data.instances.joints_3d is None and has_pictures and not is_framed:
         # A training window holds the larger subjects too, with room around them.
-        span = SINGLE_PASS_PIXELS[device.type] + 32 * (len(data.skeleton) >= LIMBED)
+        is_swarm = len(rows) > SWARM * len(data.labelled_images("train"))
+        is_coarse = on_cpu and is_swarm and len(data.skeleton) < LIMBED
+        span = COARSE_PIXELS if is_coarse else SINGLE_PASS_PIXELS[device.type]
         window = span * min(1.25 * np.percentile(sizes, 90) / np.median(sizes), 4)
-        side = max(32 * round(window / 32), 2 * SINGLE_PASS_PIXELS[device.type])
+        side = max(32 * round(window / 32), 32 * math.ceil(1.3 * span / 32), 128)
         name = f"unipose-single-pass-{trunk}"
         return {"name": name, "subject_size": span, "input_size": [side, side]}
 
