@@ -2,25 +2,28 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
 
-from support import tiny_settings
+from support import exports, tiny_settings
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.settings.data import PrepareSettings
+from wasp_pose.data.augment import bent
 from wasp_pose.data.prepare import prepare
 from wasp_pose.data.shards import Prepared
 from wasp_pose.formats.read import read_dataset
 from wasp_pose.training.checkpoint import Checkpoint
 from wasp_pose.training.job import plan_job
 from wasp_pose.training.loop import Trainer
-from wasp_pose.training.windows import Windows
+from wasp_pose.training.windows import Scenes, Windows
 from wasp_pose.training.worker import Worker
 
 SETTINGS = {
     "model__name": "unipose-single-pass-resnet18", "model__subject_size": 24,
-    "augment__light": 0.2, "augment__blur": 0.5, "train__validate_every": 0,
+    "augment__light": 0.2, "augment__blur": 0.5, "augment__bend": 0.05,
+    "train__validate_every": 0,
 }  # fmt: skip
 
 
@@ -38,6 +41,35 @@ def test_workers_share_the_windows_that_one_would_cut(scenes):
     assert torch.equal(torch.cat([part.crops for part in parts], dim=1), whole.crops)
     for at, target in enumerate(whole.targets):
         assert torch.equal(torch.cat([part.targets[at] for part in parts], dim=1), target)
+
+
+def test_bending_moves_points_with_the_picture():
+    points, shifts = np.random.default_rng(0).uniform(20, 108, (30, 2)), []
+    coordinates = np.dstack(np.mgrid[:128, :128][::-1]).astype("f4")
+    for seed in range(10):
+        image, moved = bent(coordinates, points, 0.06, 96, [seed])
+        seen = cv2.remap(image, moved[None].astype("f4"), None, cv2.INTER_LINEAR)[0]
+        gaps = np.linalg.norm(seen - points, axis=1)
+        assert np.median(gaps) < 0.25 and gaps.max() < 2
+        shifts.append(np.abs(moved - points).mean())
+    assert np.mean(shifts) > 1
+
+
+def test_a_subject_that_sits_still_is_shown_less_often(tmp_path):
+    items = exports.mice(tmp_path / "pictures", count=14)
+    for item in items[1:10]:
+        item.triplets[0] = items[0].triplets[0]
+    prepare(
+        read_dataset(exports.cvat(tmp_path / "export", items)),
+        tmp_path / "data",
+        PrepareSettings(whole_pictures=True),
+    )
+    data = Prepared(tmp_path / "data")
+    scenes = Scenes(data, ("train",), plan_job(tiny_settings(**SETTINGS), [data]).card)
+    draws = np.random.default_rng(0).random((100, 2))
+    shown = np.array([scenes.novel(row, *draw) for row in scenes.rows for draw in draws])
+    is_still = (scenes.joints[shown] == items[0].triplets[0, :, :2].astype("f4")).all(axis=(1, 2))
+    assert is_still.mean() == pytest.approx(1.9 / 11.9, abs=0.05)
 
 
 def test_resuming_gives_the_same_bits(scenes, tmp_path):

@@ -22,8 +22,9 @@ from wasp_pose.core.settings.cluster import ClusterSettings
 from wasp_pose.prediction.batch import Options, Outcome, predict_inputs
 from wasp_pose.prediction.inputs import Input
 from wasp_pose.prediction.loading import open_model
-from wasp_pose.runtime.card import model_files
+from wasp_pose.runtime.card import WEIGHTS, model_files
 from wasp_pose.runtime.model import PoseModel
+from wasp_pose.training.worker import require_gpu
 
 SHARE_FILES = 256  # the most images in one task. A video is a task of its own.
 BLOCK_OUTCOMES = 1024  # results come back in blocks, so a long video needs little memory
@@ -46,8 +47,11 @@ class _Predictor:
             yield {"outcomes": [pickle.dumps(str(mistake))]}
 
     def _open(self) -> PoseModel:
+        files = ray.get(self.files)
+        if WEIGHTS in files and ray.get_gpu_ids():  # an export runs on the CPU in any case
+            require_gpu()
         with TemporaryDirectory() as folder:
-            for name, contents in ray.get(self.files).items():
+            for name, contents in files.items():
                 Path(folder, name).write_bytes(contents)
             return open_model(Path(folder), detector=self.detector)
 
