@@ -137,7 +137,7 @@ def _join(address: str) -> None:
     host, _, port = address.rpartition(":")
     runtime_env: dict[str, Any] = {}
     if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:  # a job has brought its own code
-        runtime_env = {"py_modules": [str(PACKAGE)], "env_vars": WORKERS}
+        runtime_env = {"py_modules": [str(PACKAGE)], "env_vars": WORKERS, **SET_UP}
     remedy = (
         "cluster.address takes the head's HOST:PORT or `auto`, and works from a node of the "
         "cluster, with its token. From elsewhere, use `wasp-pose submit`."
