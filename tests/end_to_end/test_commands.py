@@ -1,6 +1,5 @@
 """The commands on one machine, with real Ray and MLflow."""
 
-import contextlib
 import json
 import re
 import shutil
@@ -21,11 +20,9 @@ from wasp_pose.core.settings.reading import read_yaml
 
 
 def listening_addresses(process):
-    addresses = set()
-    with contextlib.suppress(psutil.Error):
-        for member in [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)]:
-            addresses |= {c.laddr.ip for c in member.net_connections() if c.status == "LISTEN"}
-    return addresses
+    ours = {process.pid, *(child.pid for child in psutil.Process(process.pid).children(True))}
+    sockets = psutil.net_connections("tcp")  # once for all: each call reads the system's table
+    return {each.laddr.ip for each in sockets if each.status == "LISTEN" and each.pid in ours}
 
 
 @pytest.mark.slow
@@ -41,7 +38,8 @@ def test_train_register_and_load(synthetic, tmp_path):
             lambda: (
                 addresses.update(listening_addresses(training.process))
                 or training.process.poll() is not None
-            )
+            ),
+            interval=0.25,
         )
         assert re.search(r"epoch 2  loss 0\.\d+  val_pck .* images/s", training.finish())
     assert addresses

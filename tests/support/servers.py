@@ -37,7 +37,7 @@ def free_port(*offsets):
     raise TimeoutError("no free port")
 
 
-def wait_for(condition, seconds=180):
+def wait_for(condition, seconds=180, interval=0.05):
     deadline = time.monotonic() + seconds
     while True:
         try:
@@ -47,7 +47,7 @@ def wait_for(condition, seconds=180):
             if time.monotonic() > deadline:
                 raise
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
+        time.sleep(interval)
 
 
 def kill_tree(process):
