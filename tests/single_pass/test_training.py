@@ -72,6 +72,14 @@ def test_a_subject_that_sits_still_is_shown_less_often(tmp_path):
     assert is_still.mean() == pytest.approx(1.9 / 11.9, abs=0.05)
 
 
+def test_a_second_data_set_has_a_scene_for_every_picture_that_it_trains_on(tmp_path):
+    items = exports.mice(tmp_path / "pictures", count=20)
+    data = read_dataset(exports.label_studio(tmp_path / "export", items))
+    prepare(data, tmp_path / "data", PrepareSettings(whole_pictures=True))
+    assert "test" in data.carved
+    assert len(Prepared(tmp_path / "data").training_images("train", *data.carved)) == 20
+
+
 def test_resuming_gives_the_same_bits(scenes, tmp_path):
     job, worker = plan_job(tiny_settings(**SETTINGS), scenes), Worker(torch.device("cpu"))
     saving = replace(worker, save=lambda each: each.save(tmp_path / str(len(each.state.history))))

@@ -89,6 +89,18 @@ def test_a_larger_picture_may_show_more_subjects_or_finer_pixels(model):
     assert_found(model.predict(cv2.resize(image, None, fx=4, fy=4)), 4 * joints + 1.5, within=12)
 
 
+def test_tiles_give_each_subject_once(model, monkeypatch):
+    monkeypatch.setattr("wasp_pose.runtime.finders.TILE", 96)
+    image, joints = scene(103, size=(256, 448))
+    assert_found(model.predict(image), joints)
+
+
+def test_the_stored_validation_score_is_that_of_the_saved_model(folder):
+    stored = json.loads((folder / "model/run.json").read_text())["validation"]["metrics"]
+    again = wasp_pose.evaluate(folder / "labels", model=folder / "model", split="val").metrics
+    assert again == pytest.approx(stored, abs=0.5)
+
+
 def test_boxes_and_a_detector_function_choose_the_subjects(model, folder):
     image, joints = scene(101)
     boxes = [[*(joints[1, 1] - 16), 32, 32]]

@@ -50,7 +50,8 @@ def prepare(
     require_replaceable(out, OWN_FILES)
     survey, sizes, boxes = Survey(data), data.images.sizes.copy(), data.instances.boxes.copy()
     held_out = data.labelled_images(*(split for split in data.splits if split != "train"))
-    keep_held_out = (data.images.frames[held_out] >= 0).sum() <= MAX_KEPT_FRAMES
+    frames = (data.images.frames[held_out] >= 0).sum()
+    keep_held_out = settings.whole_pictures or frames <= MAX_KEPT_FRAMES
     usual = usual_sizes(data) if settings.whole_pictures else None
     work = partial(_cut, settings, keep_held_out, usual)
 
@@ -112,7 +113,8 @@ def _cut(
         path = file.root / file.images.files[image]
         whole = _encoded(".png", pixels, []) if is_frame else path.read_bytes()
     scene = None
-    if usual is not None and file.images.splits[image] != "test":
+    # A data set that is not a run's first also trains on the test split that we carved.
+    if usual is not None and (file.images.splits[image] != "test" or "test" in file.carved):
         # Enough pixels whether subjects keep their size or grow with the picture.
         subject = usual.subject * min(max(pixels.shape[:2]) / (usual.picture or 1), 1)
         zoom = settings.resolution / (subject * BOX_PADDING)

@@ -94,6 +94,7 @@ class Jpegs:
 
     def crop(self, row: int, transform: np.ndarray, size: Size) -> np.ndarray:
         position = self.positions[row]
+        assert position >= 0
         # Most of a sample's time. `fastupsample` repeats halved colour, which exact patches lack.
         try:
             part = decode_jpeg(self._jpegs[position].as_py(), fastupsample=True)

@@ -13,6 +13,7 @@ from wasp_pose.evaluation.learnt import Learnt, learnt_images, unrecorded_caveat
 from wasp_pose.evaluation.result import Predictions, Result
 from wasp_pose.evaluation.run_model import TRUE_BOXES, Boxes, detected_boxes, predict_split
 from wasp_pose.evaluation.score import score
+from wasp_pose.prediction.inputs import UnknownSubject
 from wasp_pose.prediction.loading import open_model
 from wasp_pose.runtime.model import PoseModel
 
@@ -76,6 +77,8 @@ def _from_pictures(
                 f"needs none. {error} Train a single-pass model, or to train on whole images "
                 "again, put `whole_image: true` in skeleton.yaml."
             ) from None
+        if not isinstance(error, UnknownSubject):
+            raise NotComparable(f"{name} needs its detector. {error}") from None
         return Predictions(Poses.empty(data.skeleton), data.image_rows())
     boxes = None if detector is None else detected_boxes(detector, data, split)
     return predict_split(model.estimator, data, split, boxes)

@@ -84,7 +84,7 @@ def predict_split(
             f"The model does not predict these joints of {data.root}: {', '.join(missing)}. "
             "Fine-tune it on this data first, with `wasp-pose train --init`."
         )
-    if boxes is None and isinstance(estimator, Finder):
+    if boxes is None and isinstance(estimator, Finder) and data.format != "mpii":  # it gives boxes
         if isinstance(estimator, SinglePass) and data.is_benchmark:
             estimator = copy(estimator)
             estimator.min_score = LOWEST_SCORE  # a benchmark's AP ranks all poses

@@ -7,7 +7,7 @@ import numpy as np
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.poses import Poses
 from wasp_pose.data.annotations import Annotations, is_prepared
-from wasp_pose.data.originals import as_whole_pictures
+from wasp_pose.data.originals import as_whole_pictures, by_file, one_file, pictures
 from wasp_pose.data.shards import Prepared
 from wasp_pose.evaluation.crops import map_pictures
 from wasp_pose.evaluation.result import Predictions
@@ -19,10 +19,12 @@ FOUND = "whole pictures, with no boxes given"
 def images_to_search(finder: Finder, data: Annotations, split: str) -> np.ndarray:
     """The split's labelled pictures, and the empty ones that can be had: poses there are errors."""
     labelled = data.labelled_images(split)
+    if split in data.unlabelled or not len(labelled):  # every picture is then to be answered
+        labelled = data.image_rows(split)
     images = data.known_images(split) if finder.card.model.is_single_pass else labelled
     if not is_prepared(data.root):
-        is_there = np.array([(data.root / file).is_file() for file in data.images.files[images]])
-        return np.union1d(labelled, images[is_there])
+        is_there = [(data.root / file).is_file() for file in data.images.files[images]]
+        return np.union1d(labelled, images[np.array(is_there, bool)])
     prepared = Prepared(data.root)
     if not prepared.has_pictures(labelled).all():
         raise UserError(
@@ -34,8 +36,10 @@ def images_to_search(finder: Finder, data: Annotations, split: str) -> np.ndarra
 
 def pictures_of(data: Annotations, images: np.ndarray) -> Iterator[np.ndarray]:
     prepared = Prepared(data.root) if is_prepared(data.root) else None
-    whole = as_whole_pictures(data, images)
-    return map_pictures(lambda picture, _: picture, whole, np.arange(len(images)), prepared)
+    whole, rows = as_whole_pictures(data, images), np.arange(len(images))
+    if prepared is None and (data.images.frames[images] >= 0).any():  # one frame at a time
+        return (each for own in by_file(whole, rows) for each in pictures(one_file(whole, own)))
+    return map_pictures(lambda picture, _: picture, whole, rows, prepared)
 
 
 def as_found(

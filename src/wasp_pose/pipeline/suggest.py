@@ -11,6 +11,7 @@ from wasp_pose.core.settings.run import ModelSettings, RunSettings
 from wasp_pose.data.annotations import Annotations, is_prepared
 from wasp_pose.data.framing import is_seen_from_above, subject_sizes
 from wasp_pose.data.overrides import FILLING, class_to_detect
+from wasp_pose.data.prepare import MAX_KEPT_FRAMES
 from wasp_pose.data.shards import Prepared, has_whole_pictures
 from wasp_pose.networks.hardware import best_device, compute_dtype
 from wasp_pose.tasks.build import measure
@@ -25,6 +26,7 @@ SINGLE_PASS_SHARE = 0.45  # of those multiply-adds, as its steps are small and i
 SINGLE_PASS_PIXELS = {"cpu": 96, "cuda": 128}  # the span of the usual subject's joints
 SWARM, COARSE_PIXELS = 4, 64  # with more subjects in a picture, a window must show neighbours too
 LIMBED = 10  # joints. So many mark thin limbs, which need more pixels and take many poses.
+MAX_ZOOM = 1.5  # enlarging small subjects further shows no more, and slows every prediction
 VIEWS = {"cpu": 150, "cuda": 1000}  # of each subject, after which more windows teach little
 PARTS = 10  # the epochs of a run whose length does not follow from the size of the data
 
@@ -94,6 +96,7 @@ def _model(data: Annotations, device: torch.device) -> dict[str, Any]:
         is_swarm = len(rows) > SWARM * len(data.labelled_images("train"))
         is_coarse = on_cpu and is_swarm and len(data.skeleton) < LIMBED
         span = COARSE_PIXELS if is_coarse else SINGLE_PASS_PIXELS[device.type]
+        span = min(span, max(round(MAX_ZOOM * np.median(sizes)), 32))
         window = span * min(1.25 * np.percentile(sizes, 90) / np.median(sizes), 4)
         side = max(32 * round(window / 32), 32 * math.ceil(1.3 * span / 32), 128)
         name = f"unipose-single-pass-{trunk}"
@@ -102,7 +105,8 @@ def _model(data: Annotations, device: torch.device) -> dict[str, Any]:
     family = "unipose" if data.instances.joints_3d is None else "unipose3d"
     name = "omnipose-w32" if family == "unipose" and not (whole or on_cpu) else f"{family}-{trunk}"
     size = _input_size(data, rows, SUBJECT_PIXELS[device.type], whole)
-    looks_closer = whole and has_whole_pictures(data)
+    is_kept = has_whole_pictures(data) and (data.images.frames >= 0).sum() <= MAX_KEPT_FRAMES
+    looks_closer = bool(whole and is_kept)  # it is validated on whole pictures
     return {"name": name, "heatmap_stride": 4, "input_size": size, "second_look": looks_closer}
 
 

@@ -11,7 +11,7 @@ from torchvision.ops import nms
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.networks.hardware import autocast, best_device, compute_dtype
-from wasp_pose.prediction.inputs import MIN_BOX_SCORE
+from wasp_pose.prediction.inputs import MIN_BOX_SCORE, UnknownSubject
 
 DEFAULT_DETECTOR = "PekingU/rtdetr_v2_r18vd"  # Apache-2.0
 # COCO's people and animals. Its "mouse" is a computer mouse.
@@ -26,7 +26,7 @@ REMEDY = "Name another with --detector, or give the boxes yourself with --boxes.
 class Detector:
     def __init__(self, name: str | None, label: str) -> None:
         if name is None and label.lower() not in DEFAULT_CLASSES:
-            raise UserError(f"The default detector cannot find a '{label}'. {REMEDY}")
+            raise UnknownSubject(f"The default detector cannot find a '{label}'. {REMEDY}")
         name = name or DEFAULT_DETECTOR
         try:
             import transformers

@@ -23,6 +23,10 @@ MIN_BOX_SCORE = 0.5  # for a detector's boxes, whether it runs here or wrote a f
 COCO_NAME = re.compile(r"(COCO_\w+_)?\d{12}")  # COCO names each file after its id
 
 
+class UnknownSubject(UserError):
+    """The default detector has no class for it, wherever that detector runs."""
+
+
 class Input(NamedTuple):
     source: Source
     boxes: np.ndarray | None = None  # (N, 5)

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,8 @@ from wasp_pose.runtime.estimator import Crop, Estimator, confident_mean, crop_su
 MULTIPLE = 32  # of a single-pass network's input, whatever its trunk
 LOWEST_SCORE = 0.1  # of a subject that is worth ranking, before a threshold is chosen
 OTHER_CAMERA = 1.3  # pictures that differ by more than this factor from the training size
-MAX_PIXELS = 2**24  # of the network's input, beyond which a picture is searched only when shrunk
+MAX_PIXELS = 2**24  # at the training zoom, beyond which a picture is taken for the same scene
+TILE = 2048  # the side of the largest part that is searched at once, which bounds the memory
 
 
 class Finder(Estimator, ABC):
@@ -58,7 +60,8 @@ class SinglePass(Finder):
         for image in images:
             zooms = settled.get(image.shape) or self._zooms(*image.shape[:2])
             found = {zoom: self._search(image, zoom) for zoom in zooms}
-            zoom = max(found, key=lambda zoom: (found[zoom].scores ** 4).sum())
+            # The wrong zoom may find more subjects, but it is less sure of each.
+            zoom = max(found, key=lambda zoom: found[zoom].scores.max(initial=0))
             if is_video and len(found[zoom]) and found[zoom].scores[0] > 0.5:
                 settled[image.shape] = [zoom]
             yield self.look_again(image, found[zoom]) if self.second_look else found[zoom]
@@ -73,15 +76,27 @@ class SinglePass(Finder):
         return [same_scene] if is_usual or is_too_large else [same_scene, scale.zoom]
 
     def _search(self, image: np.ndarray, zoom: float) -> Poses:
-        height, width = (_rounded_up(side * zoom) for side in image.shape[:2])
-        to_input = np.diag([zoom, zoom, 1])
-        to_input[:2, 2] = (zoom - 1) / 2
-        with self._turn:
-            (maps,) = self.engine(warp(image, to_input, (height, width))[None], 1, None).heatmaps
-        centres = grouping.find_centres(maps, self.min_score / 2)
-        poses = self._poses(maps, centres, to_input)
+        sides = np.array([_rounded_up(side * zoom) for side in image.shape[1::-1]])
+        corners = product(*(range(0, side, TILE) for side in sides))
+        tiles = [self._search_tile(image, zoom, np.array(each), sides) for each in corners]
+        poses = Poses.concatenate(tiles)
         ranked = np.argsort(-poses.scores, kind="stable")
         return poses[ranked[poses.scores[ranked] >= self.min_score]]
+
+    def _search_tile(
+        self, image: np.ndarray, zoom: float, corner: np.ndarray, sides: np.ndarray
+    ) -> Poses:
+        """The subjects whose centres lie in a tile. `corner` and `sides` are in input pixels."""
+        margin = max(self.card.model.input_size)
+        low, high = np.maximum(corner - margin, 0), np.minimum(corner + TILE + margin, sides)
+        to_input = np.diag([zoom, zoom, 1])
+        to_input[:2, 2] = (zoom - 1) / 2 - low
+        pixels = warp(image, to_input, (high[1] - low[1], high[0] - low[0]))
+        with self._turn:
+            (maps,) = self.engine(pixels[None], 1, None).heatmaps
+        centres = grouping.find_centres(maps, self.min_score / 2)
+        places = centres * self.card.model.heatmap_stride + low - corner
+        return self._poses(maps, centres[((places >= 0) & (places < TILE)).all(axis=1)], to_input)
 
     def look_again(self, image: np.ndarray, first: Poses) -> Poses:
         """Each subject again, in a crop in which it has the usual size. Scores stay the same."""

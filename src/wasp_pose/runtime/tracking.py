@@ -1,8 +1,9 @@
 """Poses through a video: each subject keeps its id, and its joints are smoothed over time."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count, tee
+from itertools import count
 
 import lap
 import numpy as np
@@ -156,10 +157,15 @@ def track_found(
     finder: Finder, tracker: Tracker, frames: Iterable[Frame], smooth: bool
 ) -> Iterator[tuple[Frame, Poses]]:
     """Each frame with its poses, from a model that finds the subjects itself."""
-    frames, same = tee(frames)
-    for frame, found in zip(
-        frames, finder.find((f.image for f in same), is_video=True), strict=True
-    ):
+    waiting: deque[Frame] = deque()  # `itertools.tee` would hold dozens of frames
+
+    def images() -> Iterator[np.ndarray]:
+        for frame in frames:
+            waiting.append(frame)
+            yield frame.image
+
+    for found in finder.find(images(), is_video=True):
+        frame = waiting.popleft()
         poses = found[tracker.likeliest(found.scores)]
         yield frame, _tracked(poses, tracker.match_poses(poses, frame.time), frame, smooth)
 

@@ -20,7 +20,7 @@ WORTH_THE_TIME = 1.0  # points of the validation score that a second look must a
 def calibrated(finder: SinglePass, data: Annotations, split: str) -> tuple[ModelCard, Result]:
     """The card with its threshold and its choice of a second look, and the score with those."""
     card, images = finder.card, images_to_search(finder, data, split)
-    finder.second_look = False
+    finder.min_score, finder.second_look = LOWEST_SCORE, False
     first = [*finder.find(pictures_of(data, images))]
     threshold = _threshold(data, split, as_found(finder, data, images, first))
     if not data.is_benchmark:  # whose AP ranks all poses, as `predict_split` does
