@@ -9,6 +9,7 @@ from wasp_pose.core.cache import scratch_folder
 from wasp_pose.core.settings.data import PrepareSettings
 from wasp_pose.core.settings.run import RunSettings
 from wasp_pose.data.annotations import Annotations
+from wasp_pose.data.originals import one_file
 from wasp_pose.data.prepare import prepare
 from wasp_pose.data.shards import Prepared
 from wasp_pose.pipeline.datasets import sized_for
@@ -22,9 +23,8 @@ STEPS = {"cpu": 5, "cuda": 40}  # the first ones are slow, which the median leav
 
 def samples_per_second(settings: RunSettings, data: Annotations) -> float:
     images = data.labelled_images("train")[:PICTURES]
-    instances = data.instances[np.isin(data.instances.images, images)]
-    instances = replace(instances, images=np.searchsorted(images, instances.images))
-    few = replace(data, images=data.images[images], instances=instances, carved=())
+    rows = np.flatnonzero(np.isin(data.instances.images, images))
+    few = replace(one_file(data, rows), carved=())
     settings = settings.model_copy(update={"init": "random"})  # as fast, and needs no download
     with scratch_folder("pace-") as scratch, restoring_torch_state():
         prepare(few, scratch / "data", sized_for(settings, PrepareSettings()))
