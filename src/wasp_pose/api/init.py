@@ -29,7 +29,7 @@ def init(
         category: Which category to read, where several have keypoints.
         skeleton: A YAML file that overrides joints, pairs, links or sigmas.
         minutes: How long training should take on this machine. By default its length follows from
-            the data and the kind of hardware, and is under ten minutes on 2 cores.
+            the data and the kind of hardware, and aims at under ten minutes on 2 cores.
 
     Returns:
         The project's folder.
