@@ -59,7 +59,7 @@ def with_dead_channels(network):
 )
 def test_contract(settings, tmp_path):
     """Shapes, gradients for all parameters and channels, saving, loading, and the fast engine."""
-    network = network_for(**settings, input_size=(96, 64))
+    network = network_for(**settings, input_size=(96, 64), backbone_blocks=2)  # all are alike
     crops, model = torch.randint(0, 256, (2, 96, 64, 3), dtype=torch.uint8), network.card.model
     for layer in network.modules():
         if isinstance(layer, nn.BatchNorm2d | Blend):

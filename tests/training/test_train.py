@@ -17,9 +17,9 @@ from support.projects import GIT, SMALL, commit
 from wasp_pose.core.files import file_digest, read_json
 from wasp_pose.core.settings.reading import read_yaml, write_yaml
 from wasp_pose.core.settings.run import RunSettings
+from wasp_pose.pipeline.choose_run import choose_run
 from wasp_pose.pipeline.provenance import git_commit
 from wasp_pose.pipeline.request import open_request
-from wasp_pose.pipeline.suggest import suggest_run
 from wasp_pose.training.progress import Display, EpochEnded
 
 
@@ -149,7 +149,7 @@ def test_a_second_run_into_the_same_folder_waits_for_the_first(prepared, after_e
 
 @pytest.mark.usefixtures("database")
 def test_with_no_model_named_it_chooses_as_init_does(prepared, saved):
-    folder, chosen = prepared().folder, suggest_run(prepared().annotations)
+    folder, chosen = prepared().folder, choose_run(prepared().annotations)
     assert settings_for(folder) == RunSettings.model_validate(chosen)
 
     own = settings_for(folder, {"init": "random", "train": {"epochs": 3}, "model.sigma": 2})

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from wasp_pose.networks.cuda_graphs import Replayed
 from wasp_pose.networks.folding import fold, is_hidden_convolution
@@ -26,6 +26,9 @@ class TorchEngine:
         for layer in self.network.modules():
             if is_hidden_convolution(layer):
                 layer.to(self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for layer in self.network.backbone.modules():
+            if isinstance(layer, nn.Linear):
+                layer.to(self.dtype)
         if device.type == "cpu" and can_pack(self.dtype):
             pack(self.network)
         # Not a method: with a cycle of references, GPU memory would outlive the engine.

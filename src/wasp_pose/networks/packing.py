@@ -35,8 +35,10 @@ def can_pack(dtype: torch.dtype) -> bool:
 
 
 def pack(network: PoseNetwork) -> None:
+    trunk = network.backbone
     for name in network.traceable:
-        network.set_submodule(name, _fused(network.get_submodule(name), network))
+        if (module := network.get_submodule(name)) is not trunk or trunk.is_traceable:
+            network.set_submodule(name, _fused(module, network))
 
 
 def _traced(module: nn.Module) -> fx.Graph:

@@ -28,7 +28,7 @@ def transfer(source: Mapping[str, Tensor], channels: tuple[str, ...], target: Po
         else:
             fresh.append(name)
 
-    trunk = [name for name, tensor in weights.items() if "backbone" in name and tensor.ndim == 4]
+    trunk = [name for name, tensor in weights.items() if "backbone" in name and tensor.ndim > 1]
     if len(set(trunk) & set(fresh)) > len(trunk) / 2:
         raise UserError(
             f"The model to start from has another trunk than {target.card.model.name}. "

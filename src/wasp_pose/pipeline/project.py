@@ -127,10 +127,10 @@ def _with_images(source: str, data: Annotations, labels: LabelSettings, project:
 
 
 def _suggested_recipe(data: Annotations, name: str, init: str | None, minutes: float | None) -> Any:
+    from wasp_pose.pipeline.choose_run import choose_run, length_of, samples_in
     from wasp_pose.pipeline.pace import samples_per_second  # these two import PyTorch
-    from wasp_pose.pipeline.suggest import length_of, samples_in, suggest_run
 
-    run = suggest_run(data, ModelCard.read(starting_model(init)).model if init else None)
+    run = choose_run(data, ModelCard.read(starting_model(init)).model if init else None)
     per_minute = 60 * samples_per_second(RunSettings.model_validate(run), data)
     if minutes is not None:
         run["train"] |= length_of(minutes * per_minute)

@@ -102,10 +102,10 @@ def _suggested(
     """The settings that `init` would choose, with the user's own on top."""
     import torch
 
-    from wasp_pose.pipeline.suggest import suggest_run, validation_interval
+    from wasp_pose.pipeline.choose_run import choose_run, validation_interval
 
     run, is_cpu_only = given.runs[name], given.cluster.gpus_per_worker == 0
-    chosen = suggest_run(data, parent, torch.device("cpu") if is_cpu_only else None)
+    chosen = choose_run(data, parent, torch.device("cpu") if is_cpu_only else None)
     if "epochs" in run.train.model_fields_set:  # the user's epochs are passes over the data
         chosen["train"].pop("samples_per_epoch", None)
         chosen["train"]["validate_every"] = validation_interval(run.train.epochs)

@@ -58,7 +58,7 @@ def measure(settings: ModelSettings) -> dict[str, Any]:
     def count(layer: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
         nonlocal macs
         positions = inputs[0] if isinstance(layer, nn.ConvTranspose2d) else output
-        macs += layer.weight.numel() * positions[0, 0].numel()
+        macs += layer.weight.numel() * positions.numel() // len(layer.weight)
 
     with torch.device("meta"), torch.no_grad():  # shapes alone: nothing is computed
         network = build_network(ModelCard(model=settings, skeleton=HUMAN36M)).eval()

@@ -63,8 +63,8 @@ class Trainer:
         self.best_weights = start.chosen_weights if start.state.best else {}
         self.network = build_network(job.card).to(worker.device)
         self.network.load_state_dict(start.weights)
-        through = self.settings.freeze
-        frozen = [] if through == "none" else self.network.backbone.freeze(through == "layer1")
+        stages = self.settings.frozen_stages
+        frozen = [] if stages is None else self.network.backbone.freeze(stages)
         self.frozen = tuple(f"backbone.{name}." for name in frozen)
         self.frozen_weights = {n: t for n, t in start.weights.items() if n.startswith(self.frozen)}
         batch_size, frames = self.settings.batch_size, self.batches.frames
@@ -128,8 +128,9 @@ class Trainer:
         """One update. Returns this worker's part of the batch's mean loss."""
         worker, settings, step = self.worker, self.settings, self.state.step
         torch.manual_seed(hash((settings.seed, step, worker.rank)))  # dropout repeats on resuming
+        rate = learning_rate(settings, step, self.batches.steps_per_epoch)
         for group in (group for each in self.optimisers for group in each.param_groups):
-            group["lr"] = learning_rate(settings, step, self.batches.steps_per_epoch)
+            group["lr"] = rate * group["share"]
 
         total = self.backward(batch.crops, *batch.targets).clone()
         for optimiser in self.optimisers:

@@ -1,6 +1,8 @@
 """The learning rate, and AdamW: alone as in the papers, or with Muon for the convolutions."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -9,12 +11,14 @@ from torch.optim import AdamW, Optimizer
 
 from wasp_pose.core.settings.run import TrainSettings
 from wasp_pose.networks.layers import Readout
+from wasp_pose.networks.network import PoseNetwork
 
 MOMENTUM = 0.9
 NEWTON_SCHULZ = 3.4445, -4.775, 2.0315
 ROUNDS = 3  # two more cost a tenth of a small model's step, and scored no higher
 STEP_RMS = 0.5  # of an orthogonal update, at a learning rate of 1
 
+Group = dict[str, Any]  # its "share" is its part of the learning rate
 States = dict[int, dict[str, Tensor]]  # by a parameter's position
 
 
@@ -34,13 +38,17 @@ class Muon(Optimizer):
     PyTorch's own takes only matrices, one at a time. Here kernels of one shape share a batch.
     """
 
-    def __init__(self, kernels: list[Tensor], weight_decay: float, dtype: torch.dtype) -> None:
-        super().__init__(kernels, {"lr": 0.0, "weight_decay": weight_decay})
+    def __init__(self, groups: list[Group], weight_decay: float, dtype: torch.dtype) -> None:
+        super().__init__(groups, {"lr": 0.0, "weight_decay": weight_decay})
         self.dtype = torch.bfloat16 if dtype == torch.bfloat16 else torch.float32
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        (group,), by_shape = self.param_groups, defaultdict(list)
+        for group in self.param_groups:
+            self._update(group)
+
+    def _update(self, group: Group) -> None:
+        by_shape = defaultdict(list)
         for kernel in group["params"]:
             by_shape[kernel.shape].append(kernel)
             if not self.state[kernel]:
@@ -74,7 +82,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 
 
 def build_optimisers(
-    network: nn.Module, settings: TrainSettings, dtype: torch.dtype, states: States
+    network: PoseNetwork, settings: TrainSettings, dtype: torch.dtype, states: States
 ) -> list[Optimizer]:
     hidden = (
         m for m in network.modules() if isinstance(m, nn.Conv2d) and not isinstance(m, Readout)
@@ -83,18 +91,33 @@ def build_optimisers(
     kernels = kernels if settings.optimiser == "muon" else []
     taken = set(kernels)
     rest = [parameter for parameter in network.parameters() if parameter not in taken]
-    groups: list[dict[str, Any]] = [
-        {"params": [p for p in rest if p.ndim > 1]},
-        {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
-    ]
+    shares = _trunk_shares(network, settings)
+    groups = _grouped([p for p in rest if p.ndim > 1], shares)
+    groups += _grouped([p for p in rest if p.ndim <= 1], shares, weight_decay=0.0)
     optimisers: list[Optimizer] = [AdamW(groups, weight_decay=settings.weight_decay, fused=True)]
-    optimisers += [Muon(kernels, settings.weight_decay, dtype)] if kernels else []
+    optimisers += [Muon(_grouped(kernels, shares), settings.weight_decay, dtype)] if kernels else []
     for position, (optimiser, parameter) in enumerate(_parameters(optimisers)):
         for name, stored in states.get(position, {}).items():
             # The fused kernel walks memory in order, so moments need their parameters' layout.
             like = parameter if stored.ndim else stored.to(parameter.device)
             optimiser.state[parameter][name] = torch.empty_like(like).copy_(stored)
     return optimisers
+
+
+def _trunk_shares(network: PoseNetwork, settings: TrainSettings) -> dict[Tensor, float]:
+    """The share of `lr` at which each pretrained parameter learns."""
+    trunk = network.card.model.architecture.trunk
+    last = (settings.trunk_lr or trunk.lr or settings.lr) / settings.lr
+    decay = settings.layer_decay or trunk.layer_decay
+    layers = enumerate(reversed([*network.backbone.trunk.children()]))
+    return {p: last * decay**depth for depth, layer in layers for p in layer.parameters()}
+
+
+def _grouped(
+    parameters: Sequence[Tensor], shares: dict[Tensor, float], **options: float
+) -> list[Group]:
+    runs = groupby(parameters, lambda parameter: shares.get(parameter, 1.0))
+    return [{"params": [*run], "share": share, **options} for share, run in runs]
 
 
 def states_of(optimisers: list[Optimizer]) -> States:

@@ -12,6 +12,8 @@ class TrunkSpec:
     network: str  # a subclass of `networks.trunks.base.Trunk`
     backbone: str  # timm's name for it
     input_multiple: int  # of the input's height and width
+    lr: float | None = None  # the defaults of `train.trunk_lr` and `train.layer_decay`
+    layer_decay: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,11 @@ def _hrnet(backbone: str, network: str = "HRNet") -> TrunkSpec:
     return TrunkSpec(f"wasp_pose.networks.trunks.hrnet:{network}", backbone, 32)
 
 
+def _dinov2(size: str) -> TrunkSpec:
+    network, backbone = "wasp_pose.networks.trunks.dinov2:Dinov2", f"vit_{size}_patch14_dinov2"
+    return TrunkSpec(network, f"{backbone}.lvd142m", 16, lr=1e-4, layer_decay=0.85)
+
+
 PAPER_RATES = {"v1": (6, 12, 18, 24), "v2": (1, 6, 12, 18)}
 PAPER_SIGMA = 3
 
@@ -63,6 +70,7 @@ _UNIPOSE_SMALL = _UNIPOSE | {
     "dropout": 0.0, "lstm_width": 32, "lstm_kernel": 3, "depth_width": 64,
 }  # fmt: skip
 _UNIPOSE_HRNET = _UNIPOSE | {"input_size": (256, 256), "modulation": "full"}
+_UNIPOSE_DINOV2 = _UNIPOSE_SMALL | {"input_size": (192, 192), "backbone_stages": 4}
 _UNIPOSE_TRUNKS = {
     "resnet18": (_resnet("resnet18"), _UNIPOSE_SMALL),
     "resnet50": (_resnet("resnet50"), _UNIPOSE),
@@ -70,6 +78,8 @@ _UNIPOSE_TRUNKS = {
     "senet154": (_resnet("senet154"), _UNIPOSE | {"backbone_stride": 32}),
     "hrnet-w32": (_hrnet("hrnet_w32"), _UNIPOSE_HRNET),
     "hrnet-w48": (_hrnet("hrnet_w48"), _UNIPOSE_HRNET),
+    "dinov2-small": (_dinov2("small"), _UNIPOSE_DINOV2),
+    "dinov2-base": (_dinov2("base"), _UNIPOSE_DINOV2),
 }
 _UNIPOSE_TASKS = {"unipose": CROP, "unipose-lstm": VIDEO, "unipose3d": DEPTH}
 

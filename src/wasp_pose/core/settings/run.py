@@ -35,13 +35,16 @@ class ModelSettings(Settings):
     name: str
     """The architecture: one of `wasp-pose models`."""
     input_size: tuple[Side, Side]
-    """The height and width of a crop, in multiples of 8, or of 32 for HRNet. For a single-pass
-    model it is the window that training cuts from a picture, in multiples of 32."""
+    """The height and width of a crop, in multiples of 8, of 16 for DINOv2, or of 32 for HRNet.
+    For a single-pass model it is the window that training cuts from a picture, in multiples of
+    32."""
     backbone_stride: Literal[8, 16, 32] = 16
     """The stride of a ResNet's deepest map: 8, 16 or 32."""
     backbone_stages: Literal[3, 4] = 4
     """How many of a ResNet's stages are used. The fourth has most of the weights, and without it
     ResNet-18 trains twice as fast."""
+    backbone_blocks: Annotated[int, Field(ge=1, le=12), ADDED] = 12
+    """How many of DINOv2's 12 blocks are used."""
     wasp: Literal["none", "v1", "v2"]
     """The waterfall module: `none`, `v1` or `v2`."""
     rates: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
@@ -165,6 +168,12 @@ class TrainSettings(Settings):
     convolutions, and learns more in a short run."""
     lr: PositiveFloat = 2e-3
     """The peak learning rate."""
+    trunk_lr: Annotated[PositiveFloat | None, ADDED] = None
+    """The peak learning rate of the trunk's last layer. By default it is `lr`, but 0.0001 for
+    DINOv2, which forgets what it knows at a head's rate."""
+    layer_decay: Annotated[Annotated[float, Field(gt=0, le=1)] | None, ADDED] = None
+    """Each layer of the trunk learns at this share of the next one's rate. By default it is 1, but
+    0.85 for DINOv2."""
     weight_decay: NonNegativeFloat = 0.0
     """Decoupled weight decay."""
     warmup_steps: NonNegativeInt = 30
@@ -177,8 +186,9 @@ class TrainSettings(Settings):
     """For `step`: the epochs after which the rate is multiplied by `gamma`."""
     gamma: PositiveFloat = 0.1
     """For `step`: the factor at each milestone."""
-    freeze: Literal["none", "stem", "layer1"] = "none"
-    """`stem` or `layer1` keeps the trunk up to there as it starts, which trains faster."""
+    freeze: Literal["none", "stem", "layer1"] | NonNegativeInt = "none"
+    """`stem` or `layer1` keeps the trunk up to there as it starts, which trains faster. A number
+    does so for the stem and that many layers after it, such as DINOv2's blocks."""
     peak_weight: NonNegativeFloat = 0.0
     """The extra weight of the loss at a target's peak. With 0, the loss is plain MSE."""
     box_weight: NonNegativeFloat = 0.25
@@ -205,6 +215,12 @@ class TrainSettings(Settings):
     """The random seed of the starting weights, the order of samples and the augmentation."""
 
     @property
+    def frozen_stages(self) -> int | None:
+        """The trunk's layers after the stem that do not learn. None if the stem learns too."""
+        named = {"none": None, "stem": 0, "layer1": 1}
+        return self.freeze if isinstance(self.freeze, int) else named[self.freeze]
+
+    @property
     def batch_parts(self) -> list[int]:
         """The samples that each entry of `mix` gives to a batch."""
         mix = self.mix or (1,)
@@ -222,8 +238,8 @@ class RunSettings(Settings):
     """All that decides a model's weights, apart from the data and the code."""
 
     init: str = "imagenet"
-    """The starting weights: `imagenet` (timm's, fetched once from huggingface.co), `random`, or the
-    name of another run."""
+    """The starting weights: `imagenet` (timm's pretrained trunk, fetched once from
+    huggingface.co), `random`, or the name of another run."""
     model: ModelSettings = Field(default_factory=lambda: ModelSettings.model_validate({}))
     augment: AugmentSettings = AugmentSettings()
     train: TrainSettings = TrainSettings()

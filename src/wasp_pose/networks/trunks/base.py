@@ -17,18 +17,19 @@ class Trunk(nn.Module, ABC):
     trunk: Any  # timm's network, whose children are its layers from first to last
     channels: list[int]  # of the two maps that `forward` returns
     first_stage = "layer1"  # the child that follows the stem
+    is_traceable = True  # false if `forward` reads a tensor's shape, which the CPU's engine cannot
 
     @abstractmethod
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Normalised (N, 3, H, W) images → low-level features at stride 4, and deep features."""
 
-    def freeze(self, with_first_stage: bool) -> list[str]:
-        """Stop the first layers from learning, since their large maps make them the slowest.
+    def freeze(self, stages: int) -> list[str]:
+        """Stop the stem and so many layers after it from learning, which saves their backward pass.
 
         Their BatchNorm is folded away. Returns their names.
         """
         layers = dict(self.trunk.named_children())
-        frozen = [*layers][: [*layers].index(self.first_stage) + with_first_stage]
+        frozen = [*layers][: [*layers].index(self.first_stage) + stages]
         for name in frozen:
             layers[name].eval().requires_grad_(False)
         fold(self.trunk)
@@ -45,13 +46,15 @@ def imagenet_weights(backbone: str) -> str:
         return hf_hub_download(repository, "model.safetensors")
     except Exception as error:  # the hub's client raises many types
         raise UserError(
-            f"The ImageNet weights {repository} could not be downloaded from huggingface.co "
+            f"The pretrained weights {repository} could not be downloaded from huggingface.co "
             f"({type(error).__name__}). Check the network, or start without them: init=random."
         ) from None
 
 
-def timm_trunk(backbone: str, pretrained: bool, **options: Any) -> Any:
+def timm_model(backbone: str, pretrained: bool, **options: Any) -> Any:
     weights = {"file": imagenet_weights(backbone)} if pretrained else None
-    return timm.create_model(
-        backbone, pretrained, pretrained_cfg_overlay=weights, features_only=True, **options
-    )
+    return timm.create_model(backbone, pretrained, pretrained_cfg_overlay=weights, **options)
+
+
+def timm_trunk(backbone: str, pretrained: bool, **options: Any) -> Any:
+    return timm_model(backbone, pretrained, features_only=True, **options)

@@ -31,7 +31,7 @@ VIEWS = {"cpu": 150, "cuda": 1000}  # of each subject, after which more windows 
 PARTS = 10  # the epochs of a run whose length does not follow from the size of the data
 
 
-def suggest_run(
+def choose_run(
     data: Annotations, parent: ModelSettings | None = None, device: torch.device | None = None
 ) -> dict[str, Any]:
     """A run's keys, as in params.yaml. `parent` is the model that it starts from."""
