@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from wasp_pose.api.registry import promote, register, rollback
     from wasp_pose.api.stage import stage
     from wasp_pose.api.submit import job, submit
+    from wasp_pose.api.suggest import suggest
     from wasp_pose.api.train import train
     from wasp_pose.api.tune import tune
     from wasp_pose.core.poses import Poses
@@ -29,8 +30,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Poses", "Skeleton", "UserError", "check", "draw", "evaluate", "export", "init", "job", "load",
-    "models", "predict", "prepare", "promote", "register", "rollback", "stage", "submit", "train",
-    "tune",
+    "models", "predict", "prepare", "promote", "register", "rollback", "stage", "submit", "suggest",
+    "train", "tune",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that the command starts quickly and needs no extra.
@@ -40,6 +41,7 @@ _BASE = {
     "draw": "media.drawing_3d",
     "load": "api.load",
     "predict": "api.predict",
+    "suggest": "api.suggest",
 }
 _WITH_EXTRA = {  # the module, and the extra that its imports need
     "check": ("api.check", "train"),

@@ -15,6 +15,7 @@ from wasp_pose.cli import (
     registry,
     stage,
     submit,
+    suggest,
     train,
     tune,
 )
@@ -39,6 +40,7 @@ for command in (
     registry.promote,
     registry.rollback,
     predict.predict,
+    suggest.suggest,
     export.export,
     models.models,
     submit.submit,

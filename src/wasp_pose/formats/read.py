@@ -25,6 +25,7 @@ from wasp_pose.formats import (
     yolo,
 )
 from wasp_pose.formats.layout import wrapped_folder
+from wasp_pose.formats.uncorrected import RECORD, without_uncorrected
 
 
 class Format(Protocol):
@@ -53,6 +54,11 @@ def read_dataset(source: str | Path, labels: LabelSettings | None = None) -> Ann
     """The annotations in a folder, a label file, an archive, a folder of archives, or at a URL."""
     path, labels = fetch(str(source)), labels or LabelSettings()
     data = _read(path, labels)
+    if data is None and (path / RECORD).is_file():
+        raise UserError(
+            f"{path} holds frames from `suggest`, and no labels yet. Label or correct them in "
+            "your tool, and save its export in that folder."
+        )
     if data is None and (archives := archives_in(path)):
         data = _read(unpack(archives, extras=path if path.is_dir() else None), labels)
     if data is None:
@@ -73,7 +79,7 @@ def _read(path: Path, labels: LabelSettings) -> Annotations | None:
             return data
     for reader in EXPORTED:
         if (data := reader.read(path, labels)) is not None:
-            return with_overrides(data, _skeleton_file(data.root, labels))
+            return with_overrides(without_uncorrected(data), _skeleton_file(data.root, labels))
     inner = wrapped_folder(path)
     return None if inner is None else _read(inner, labels)
 

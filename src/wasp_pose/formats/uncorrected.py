@@ -1,0 +1,55 @@
+"""Telling the poses that `suggest` filled in from those that a person has corrected.
+
+Most tools export both kinds alike, and keep nothing of ours but the coordinates. So the mark is in
+the coordinates: every suggested joint lies at the same fraction of a pixel. A joint that somebody
+moves loses it, and a pose in which all joints still have it is not a label.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wasp_pose.core.errors import UserError
+from wasp_pose.core.geometry import enclosing_boxes
+from wasp_pose.data.annotations import Annotations, count_note
+
+RECORD = "suggested.json"  # marks a folder that `suggest` wrote
+FRACTIONS = np.array([0.07, 0.19])  # of x and y. CVAT keeps two decimals.
+TOLERANCE = 0.004  # pixels, for tools that store shares of the picture or 32-bit numbers
+
+
+def marked(keypoints: np.ndarray) -> np.ndarray:
+    """The nearest (..., 2) points that have the mark."""
+    return np.round(keypoints - FRACTIONS) + FRACTIONS
+
+
+def without_uncorrected(data: Annotations) -> Annotations:
+    """Beside a corrected pose, an uncorrected one becomes a region that is not learnt or scored."""
+    instances = data.instances
+    has_mark = (abs(instances.keypoints - marked(instances.keypoints)) < TOLERANCE).all(axis=-1)
+    is_pose = instances.labelled.any(axis=1)
+    uncorrected = is_pose & has_mark.all(axis=1, where=instances.labelled)
+    if not uncorrected.any():
+        return data
+    if (uncorrected == is_pose).all():
+        raise UserError(
+            f"{data.root} holds only model-labelled poses from `suggest`, which nobody has "
+            "corrected. Each becomes a label when you move at least one of its joints."
+        )
+    notes = count_note(
+        "Model-labelled poses from `suggest` in which no joint was moved, which are left out",
+        data.images.files[instances.images[uncorrected]],
+    )
+    extents = enclosing_boxes(instances.keypoints, instances.labelled)
+    instances = replace(
+        instances,
+        keypoints=np.where(uncorrected[:, None, None], 0, instances.keypoints),
+        visibility=np.where(uncorrected[:, None], 0, instances.visibility),
+        boxes=np.where(uncorrected[:, None], extents, instances.boxes),
+        crowds=instances.crowds | uncorrected,
+    )
+    # The work is unfinished, so a picture without a person's label is not known to be empty.
+    kept = np.unique(instances.images[is_pose & ~uncorrected])
+    instances = instances[np.isin(instances.images, kept)]
+    instances = replace(instances, images=np.searchsorted(kept, instances.images))
+    return replace(data, images=data.images[kept], instances=instances, notes=(*data.notes, *notes))

@@ -1,0 +1,1 @@
+"""The labelling loop: which frames to label next, and which labels look wrong."""
