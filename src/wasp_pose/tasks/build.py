@@ -15,6 +15,7 @@ from wasp_pose.core.files import write_json
 from wasp_pose.core.settings.run import ModelSettings
 from wasp_pose.core.skeleton import HUMAN36M
 from wasp_pose.networks.network import PoseNetwork
+from wasp_pose.networks.shapes import shapes_only
 from wasp_pose.runtime.card import CARD, WEIGHTS, ModelCard, runtime_of
 from wasp_pose.tasks.crop import CropTask
 
@@ -60,8 +61,8 @@ def measure(settings: ModelSettings) -> dict[str, Any]:
         positions = inputs[0] if isinstance(layer, nn.ConvTranspose2d) else output
         macs += layer.weight.numel() * positions.numel() // len(layer.weight)
 
-    with torch.device("meta"), torch.no_grad():  # shapes alone: nothing is computed
-        network = build_network(ModelCard(model=settings, skeleton=HUMAN36M)).eval()
+    with shapes_only():
+        network = task_class(settings).network(ModelCard(model=settings, skeleton=HUMAN36M)).eval()
         for layer in network.modules():
             if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
                 layer.register_forward_hook(count)
