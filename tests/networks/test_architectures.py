@@ -19,6 +19,7 @@ from wasp_pose.networks.modulation import Blend, GaussianModulation, modulated_d
 from wasp_pose.networks.trunks import base
 from wasp_pose.networks.trunks.hrnet import SeparableHRNet
 from wasp_pose.runtime.card import ModelCard
+from wasp_pose.tasks import build
 from wasp_pose.tasks.build import build_network, load_network, measure, save_model
 
 # Their trunks and their head are each in the contract test already.
@@ -168,6 +169,14 @@ def test_sizes_match_the_reference_counts(settings, millions, gmacs):
     size = measure(ModelSettings(**settings))
     assert size["parameters"] / 1e6 == pytest.approx(millions, rel=0.02)
     assert size["gmacs"] == pytest.approx(gmacs, rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["unipose-lstm-resnet18", "unipose3d-resnet18", "vitpose-small"])
+def test_measuring_shapes_alone_counts_what_a_real_pass_does(name, monkeypatch):
+    settings = ModelSettings(name=name, input_size=(64, 32), backbone_blocks=1)
+    quick = measure(settings)
+    monkeypatch.setattr(build, "shapes_only", torch.no_grad)
+    assert measure(settings) == quick
 
 
 def test_lite_matches_its_reference_count_less_the_unused_fusions():

@@ -7,7 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 DATA_HELP = "The labels: a folder, a file, an archive, a URL or a prepared folder."
-MODEL_HELP = "A model's folder, or models:/NAME@ALIAS, or models:/NAME/VERSION."
+MODEL_HELP = (
+    "A model's folder, models:/NAME@ALIAS, models:/NAME/VERSION, or the ready-trained `people`."
+)
 
 Data = Annotated[str, Argument(metavar="DATA", help=DATA_HELP)]
 Model = Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)]
@@ -34,7 +36,8 @@ Inputs = Annotated[
 ]
 Architecture = Annotated[str | None, Option(metavar="NAME", help="One of `wasp-pose models`.")]
 Init = Annotated[
-    str | None, Option(metavar="MODEL", help="Start from a model, or an HRNet checkpoint's file.")
+    str | None,
+    Option(metavar="MODEL", help="Start from a model, `people`, or an HRNet checkpoint's file."),
 ]
 RunName = Annotated[
     str | None, Option(metavar="NAME", help="The run to use, where the recipe has several.")

@@ -24,7 +24,7 @@ from wasp_pose.data.sources import holds_secret, is_url
 from wasp_pose.formats.read import read_dataset
 from wasp_pose.pipeline.check import findings, print_findings, surveyed
 from wasp_pose.pipeline.datasets import sized_for
-from wasp_pose.pipeline.model_names import starting_model
+from wasp_pose.pipeline.model_names import is_people, starting_model
 from wasp_pose.runtime.card import ModelCard
 
 # The recipes are inside the package in a wheel, and at the root of a checkout.
@@ -74,7 +74,8 @@ def create_project(
         if init and init.startswith("models:/"):  # the project's own registry may not have it
             init = str(shutil.copytree(starting_model(init), folder / "data" / "pretrained"))
         if init:
-            run |= {"init": "random", "pretrained": _path_from(folder, init)}
+            start = init if is_people(init) else _path_from(folder, init)
+            run |= {"init": "random", "pretrained": start}
         given = {
             "category": labels.category,
             "skeleton": labels.skeleton and _path_from(folder, labels.skeleton),

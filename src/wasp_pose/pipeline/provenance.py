@@ -11,6 +11,7 @@ from wasp_pose.core.settings.data import PrepareSettings
 from wasp_pose.core.settings.reading import write_yaml
 from wasp_pose.core.settings.run import FRESH_STARTS, RunSettings
 from wasp_pose.core.settings.tune import BEST, RECORD
+from wasp_pose.pipeline.model_names import is_people
 
 COMMIT_VARIABLE = "WASP_POSE_GIT_COMMIT"  # for jobs and images, which have no `.git` folder
 RECIPE = Path("params.yaml")
@@ -53,7 +54,8 @@ def write_params(
     values = settings.model_dump(mode="json")
     if start is not None:
         key = "pretrained" if settings.init in FRESH_STARTS else "init"
-        values[key] = start if str(start).startswith("models:/") else _absolute(start)
+        is_name = is_people(start) or str(start).startswith("models:/")
+        values[key] = start if is_name else _absolute(start)
     values["prepare"] = prepare.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     if prepare.skeleton:
         values["prepare"]["skeleton"] = _absolute(prepare.skeleton)

@@ -10,7 +10,7 @@ from typing import Any
 @dataclass(frozen=True)
 class TrunkSpec:
     network: str  # a subclass of `networks.trunks.base.Trunk`
-    backbone: str  # timm's name for it
+    backbone: str  # timm's name for it, where timm has it
     input_multiple: int  # of the input's height and width
     lr: float | None = None  # the defaults of `train.trunk_lr` and `train.layer_decay`
     layer_decay: float = 1.0
@@ -54,6 +54,10 @@ def _dinov2(size: str) -> TrunkSpec:
     network, backbone = "wasp_pose.networks.trunks.dinov2:Dinov2", f"vit_{size}_patch14_dinov2"
     return TrunkSpec(network, f"{backbone}.lvd142m", 16, lr=1e-4, layer_decay=0.85)
 
+
+_VITPOSE = TrunkSpec(
+    "wasp_pose.networks.trunks.vitpose:ViTPose", "vitpose_small", 16, lr=1e-4, layer_decay=0.85
+)
 
 PAPER_RATES = {"v1": (6, 12, 18, 24), "v2": (1, 6, 12, 18)}
 PAPER_SIGMA = 3
@@ -115,6 +119,9 @@ ARCHITECTURES = {
     "omnipose-lite": _omnipose(_hrnet("hrnet_w48", "SeparableHRNet"), 48),
     "hrnet-w32": _omnipose(_hrnet("hrnet_w32"), 32, wasp="none", modulation="output"),
     "hrnet-w48": _omnipose(_hrnet("hrnet_w48"), 48, wasp="none", modulation="output"),
+    "vitpose-small": _omnipose(
+        _VITPOSE, 32, wasp="none", modulation="output", input_size=(256, 192)
+    ),
 }
 ARCHITECTURES |= {
     name.replace("-", "-single-pass-", 1): _single_pass(each.trunk, each.defaults)

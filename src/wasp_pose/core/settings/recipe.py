@@ -46,9 +46,10 @@ class Run(RunSettings):
     """Names from the recipe's `data`. The first gives the skeleton, the validation data and the
     reported score."""
     pretrained: str | None = None
-    """A saved or registered model, or an HRNet checkpoint, to start from in place of `imagenet` or
-    `random`. It is the recipe's form of [`--init`](own-data.md#starting-from-another-model). Name a
-    version, since an alias that moves would train again."""
+    """A saved or registered model, [`people`](people.md) or an HRNet checkpoint, to start from in
+    place of `imagenet` or `random`. It is the recipe's form of
+    [`--init`](own-data.md#starting-from-another-model). Name a version, since an alias that moves
+    would train again."""
     tune: TuneSettings | None = None
     """A [search](#tune). The run then trains with its best setting."""
     boxes: str | None = None

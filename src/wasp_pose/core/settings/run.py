@@ -35,16 +35,16 @@ class ModelSettings(Settings):
     name: str
     """The architecture: one of `wasp-pose models`."""
     input_size: tuple[Side, Side]
-    """The height and width of a crop, in multiples of 8, of 16 for DINOv2, or of 32 for HRNet.
-    For a single-pass model it is the window that training cuts from a picture, in multiples of
-    32."""
+    """The height and width of a crop, in multiples of 8, of 16 for DINOv2 and ViTPose, or of 32
+    for HRNet. For a single-pass model it is the window that training cuts from a picture, in
+    multiples of 32."""
     backbone_stride: Literal[8, 16, 32] = 16
     """The stride of a ResNet's deepest map: 8, 16 or 32."""
     backbone_stages: Literal[3, 4] = 4
     """How many of a ResNet's stages are used. The fourth has most of the weights, and without it
     ResNet-18 trains twice as fast."""
     backbone_blocks: Annotated[int, Field(ge=1, le=12), ADDED] = 12
-    """How many of DINOv2's 12 blocks are used."""
+    """How many of DINOv2's or ViTPose's 12 blocks are used."""
     wasp: Literal["none", "v1", "v2"]
     """The waterfall module: `none`, `v1` or `v2`."""
     rates: Annotated[tuple[PositiveInt, ...], Field(min_length=1)]
@@ -170,10 +170,10 @@ class TrainSettings(Settings):
     """The peak learning rate."""
     trunk_lr: Annotated[PositiveFloat | None, ADDED] = None
     """The peak learning rate of the trunk's last layer. By default it is `lr`, but 0.0001 for
-    DINOv2, which forgets what it knows at a head's rate."""
+    DINOv2 and ViTPose, which forget what they know at a head's rate."""
     layer_decay: Annotated[Annotated[float, Field(gt=0, le=1)] | None, ADDED] = None
     """Each layer of the trunk learns at this share of the next one's rate. By default it is 1, but
-    0.85 for DINOv2."""
+    0.85 for DINOv2 and ViTPose."""
     weight_decay: NonNegativeFloat = 0.0
     """Decoupled weight decay."""
     warmup_steps: NonNegativeInt = 30

@@ -4,11 +4,10 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import timm
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from torch import Tensor, nn
 
-from wasp_pose.core.errors import UserError
 from wasp_pose.networks.folding import fold
+from wasp_pose.networks.hub import hub_file
 
 
 class Trunk(nn.Module, ABC):
@@ -39,16 +38,8 @@ class Trunk(nn.Module, ABC):
 def imagenet_weights(backbone: str) -> str:
     """The file with timm's default weights. Once it is cached, nothing outside is contacted."""
     config: Any = timm.get_pretrained_cfg(backbone)
-    repository = config.hf_hub_id
-    if isinstance(path := try_to_load_from_cache(repository, "model.safetensors"), str):
-        return path
-    try:
-        return hf_hub_download(repository, "model.safetensors")
-    except Exception as error:  # the hub's client raises many types
-        raise UserError(
-            f"The pretrained weights {repository} could not be downloaded from huggingface.co "
-            f"({type(error).__name__}). Check the network, or start without them: init=random."
-        ) from None
+    remedy = "start without them: init=random"
+    return str(hub_file(config.hf_hub_id, "model.safetensors", remedy))
 
 
 def timm_model(backbone: str, pretrained: bool, **options: Any) -> Any:
