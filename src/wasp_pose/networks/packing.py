@@ -1,7 +1,8 @@
 """A folded network as flat graphs of oneDNN's fused convolutions, which is fastest on a CPU.
 
-Weights are put in oneDNN's layout once, and not at every call. The operators are private ones of
-`torch.compile`, so any other release of PyTorch than the tested ones runs the plain network.
+Weights are put in oneDNN's layout once for each size of input, and not at every call. The operators
+are private ones of `torch.compile`, so any other release of PyTorch than the tested ones runs the
+plain network.
 """
 
 import operator
@@ -22,6 +23,7 @@ from wasp_pose.networks.network import PoseNetwork
 
 ONEDNN = torch.ops.mkldnn
 FIRST_UNTESTED_TORCH = "2.15"  # pyproject.toml has the same bound
+PACKED_SIZES = 4  # of input: a whole picture, windows around subjects, and crops of them
 
 
 def can_pack(dtype: torch.dtype) -> bool:
@@ -102,13 +104,19 @@ def _packed(conv: Any, relu: bool, owner: nn.Module) -> Callable[..., Tensor]:
         geometry.insert(1, conv.output_padding)
         reorder = ONEDNN._reorder_convolution_transpose_weight
         alone = ONEDNN._convolution_transpose_pointwise.default
-    layer = [conv.weight.detach(), conv.bias, *geometry]
+    weights, packed = [conv.weight.detach()], dict[torch.Size, Tensor]()
     # A graph is a cycle of references, and would keep each validation's weights for long.
-    weakref.finalize(owner, layer.clear)
+    weakref.finalize(owner, weights.clear)
+    weakref.finalize(owner, packed.clear)
+    bias = conv.bias
 
     def convolve(maps: Tensor, shortcut: Tensor | None = None) -> Any:
-        if not layer[0].is_mkldnn:  # the best layout depends on the maps' size
-            layer[0] = reorder(layer[0], *geometry, maps.shape)
+        # The best layout depends on the maps' size. oneDNN would convert any other at each call.
+        if (size := maps.shape[2:]) not in packed:
+            if len(packed) == PACKED_SIZES:
+                packed.clear()
+            packed[size] = reorder(weights[0], *geometry, maps.shape)
+        layer = packed[size], bias, *geometry
         if shortcut is None:
             return alone(maps.to(dtype), *layer, "relu" if relu else "none", [], "")
         return summed(
