@@ -17,4 +17,4 @@ def test_a_second_look_moves_in_on_a_figure_that_is_loosely_framed(learnt):
         keypoints = np.concatenate([poses.keypoints for poses in found]) - 48
         return np.median(np.linalg.norm(keypoints - instances.keypoints, axis=-1))
 
-    assert error(closer.find(loose)) < 0.6 * error(plain.predict_many(loose))
+    assert error(map(closer.find, loose)) < 0.6 * error(plain.predict_many(loose))

@@ -1,6 +1,8 @@
 """A single-pass model that has really learnt, through each way in which it is used."""
 
 import json
+from dataclasses import replace
+from itertools import chain
 
 import cv2
 import mlflow
@@ -9,8 +11,9 @@ import pandas as pd
 import pytest
 
 import wasp_pose
-from support import exports
+from support import exports, labelled
 from support.layouts import write_video
+from wasp_pose.evaluation.whole_pictures import find_in
 from wasp_pose.registry.versions import register
 
 JOINTS, LENGTH = ["head", "waist", "tail"], 28
@@ -129,6 +132,60 @@ def test_subjects_that_pass_each_other_keep_their_ids(folder, tmp_path):
     records = json.loads((tmp_path / "poses.json").read_text())
     assert len(records) == 2 * len(walks)
     assert len({(r["track_id"], r["keypoints"][4] < 61) for r in records}) == 2
+
+
+def followed(model, monkeypatch, walks, **options):
+    """Each frame's poses and true joints, and the frames that were searched whole."""
+    scenes = [tadpoles(at, np.zeros(len(at)), (256, 448)) for at in walks]
+    search, searched, found = model.estimator.search, [], []
+
+    def record(*arguments):
+        searched.append(len(found))
+        return search(*arguments)
+
+    monkeypatch.setattr(model.estimator, "search", record)
+    for poses in model.track((image for image, _ in scenes), smooth=False, fps=8, **options):
+        found.append(poses)
+    return found, [joints for _, joints in scenes], searched
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [({}, [0, 4, 8]), ({"detect_every": 5}, [0, 5]), ({"subjects": 2}, [0])],
+)
+def test_most_frames_are_searched_only_around_the_subjects(model, monkeypatch, options, expected):
+    walks = [[(16 + 7 * n, 16), (100 - 7 * n, 38)] for n in range(10)]  # their windows overlap
+    found, joints, searched = followed(model, monkeypatch, walks, **options)
+    assert searched == expected
+    for poses, truth in zip(found, joints, strict=True):
+        assert_found(poses, truth)
+    assert {each for poses in found for each in poses.track_ids} == {0, 1}
+
+
+@pytest.mark.parametrize(("options", "first"), [({}, 4), ({"subjects": 2}, 2)])
+def test_a_newcomer_waits_half_a_second_unless_it_is_expected(model, monkeypatch, options, first):
+    walks = [[(50, 50), (300, 200)][: 1 + (n >= 2)] for n in range(6)]
+    found, _, _ = followed(model, monkeypatch, walks, **options)
+    assert [len(poses) for poses in found] == [1] * first + [2] * (6 - first)
+
+
+def test_a_subject_that_jumps_or_hides_is_looked_for_at_once(model, monkeypatch):
+    others = [[(300, 200)], [(300, 200)], [(300, 60)], [], [(150, 200)]]
+    walks = [[(50, 50), *other] for other in others]
+    found, joints, _ = followed(model, monkeypatch, walks, detect_every=100)
+    for poses, truth in zip(found, joints, strict=True):
+        assert_found(poses, truth)
+
+
+def test_evaluation_follows_neighbouring_frames_as_predict_does(model, tmp_path):
+    scenes = [tadpoles([(50 + 5 * n, 50)], np.zeros(1), (256, 448)) for n in range(6)]
+    write_video(tmp_path / "clip.mp4", [image for image, _ in scenes])
+    data = labelled(model.skeleton, "oks", np.concatenate([joints for _, joints in scenes]))
+    frames = replace(data.images, files=np.full(6, "clip.mp4", object), frames=np.arange(6))
+    data = replace(data, root=tmp_path, images=frames)
+    parts = [[*find_in(model.estimator, data, np.arange(6), part, 2)] for part in range(2)]
+    for ours, theirs in zip(chain(*parts), model.track("clip.mp4", smooth=False), strict=True):
+        np.testing.assert_array_equal(ours.keypoints, theirs.keypoints)
 
 
 @pytest.mark.parametrize("int8", [False, True])

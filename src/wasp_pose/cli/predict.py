@@ -10,6 +10,10 @@ OUT_HELP = (
     "The results file: .json, .csv, .h5 (DeepLabCut) or .slp (SLEAP). "
     "By default, JSON goes to standard output."
 )
+DETECT_HELP = (
+    "Search the whole picture on every Nth frame of a video, and follow the subjects in between. "
+    "By default a detector runs on every frame, and a single-pass model searches twice a second."
+)
 
 
 def predict(
@@ -27,9 +31,7 @@ def predict(
         Option(metavar="DIR", help="Save the images and videos here, with the poses drawn."),
     ] = None,
     smooth: Annotated[bool, Option(help="Smooth the joints in a video over time.")] = True,
-    detect_every: Annotated[
-        int, Option(metavar="N", min=1, help="Run the detector on every Nth frame of a video.")
-    ] = 1,
+    detect_every: Annotated[int | None, Option(metavar="N", min=1, help=DETECT_HELP)] = None,
     subjects: Annotated[
         int | None,
         Option(metavar="N", min=1, help="A video has N subjects, and so never more tracks."),

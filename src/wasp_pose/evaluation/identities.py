@@ -1,7 +1,5 @@
 """Identity switches, where the labels follow subjects through neighbouring frames of a video."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from wasp_pose.core.poses import rows_by_value
@@ -25,7 +23,8 @@ def count_switches(
     subjects_in, poses_in = rows_by_value(instances.images), rows_by_value(predictions.images)
     ids = np.full(len(poses), -1) if poses.track_ids is None else poses.track_ids.copy()
     switches, is_known, needs_tracker = 0, False, (ids < 0).all()
-    for stretch in _stretches(data, np.unique(instances.images[instances.tracks >= 0])):
+    stretches = stretches_of(data, np.unique(instances.images[instances.tracks >= 0]))
+    for stretch in (each for each in stretches if len(each) > 1):
         tracker, last_ids, is_known = Tracker(), dict[int, int](), True
         for image in stretch:
             if needs_tracker and len(own := poses_in.get(image, np.zeros(0, int))):
@@ -38,9 +37,9 @@ def count_switches(
     return int(switches) if is_known else None
 
 
-def _stretches(data: Annotations, images: np.ndarray) -> Iterator[np.ndarray]:
-    """The runs of two or more neighbouring frames among these images."""
-    images = images[data.images.frames[images] >= 0]
-    files, steps = data.images.files[images], np.diff(data.images.frames[images])
-    breaks = (files[1:] != files[:-1]) | (steps < 1) | (steps > MAX_GAP)
-    return (run for run in np.split(images, np.flatnonzero(breaks) + 1) if len(run) > 1)
+def stretches_of(data: Annotations, images: np.ndarray) -> list[np.ndarray]:
+    """These images in runs of neighbouring frames. Any other picture is a run of its own."""
+    files, frames = data.images.files[images], data.images.frames[images]
+    steps = np.diff(frames)
+    breaks = (files[1:] != files[:-1]) | (frames[:-1] < 0) | (steps < 1) | (steps > MAX_GAP)
+    return np.split(images, np.flatnonzero(breaks) + 1) if len(images) else []

@@ -1,6 +1,5 @@
 """Running a model on a split, with the boxes that it would have in use, ready to be scored."""
 
-from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,12 +13,12 @@ from wasp_pose.data.annotations import Annotations, Instances, is_prepared
 from wasp_pose.data.shards import Prepared, has_whole_pictures
 from wasp_pose.evaluation.crops import crops_of, map_pictures
 from wasp_pose.evaluation.result import Predictions
-from wasp_pose.evaluation.whole_pictures import as_found, images_to_search, pictures_of
+from wasp_pose.evaluation.whole_pictures import as_found, find_in, images_to_search
 from wasp_pose.formats.coco_results import locate, read_boxes, unknown_images
 from wasp_pose.runtime.card import ModelCard
 from wasp_pose.runtime.duplicates import NMS_THRESHOLD, crop_areas, suppress_duplicates
 from wasp_pose.runtime.estimator import Estimator
-from wasp_pose.runtime.finders import LOWEST_SCORE, Finder, SinglePass
+from wasp_pose.runtime.finders import Finder, SinglePass
 from wasp_pose.runtime.model import BoxFinder
 
 WHOLE_IMAGE, TRUE_BOXES, DETECTED = "the whole image as the box", "true boxes", "detected boxes"
@@ -86,11 +85,10 @@ def predict_split(
         )
     if boxes is None and isinstance(estimator, Finder) and data.format != "mpii":  # it gives boxes
         if isinstance(estimator, SinglePass) and data.is_benchmark:
-            estimator = copy(estimator)
-            estimator.min_score = LOWEST_SCORE  # a benchmark's AP ranks all poses
+            estimator = estimator.with_lowest_threshold()  # a benchmark's AP ranks all poses
         images = images_to_search(estimator, data, split)
-        pictures = with_progress(pictures_of(data, images), "Evaluating", len(images))
-        return as_found(estimator, data, images, [*estimator.find(pictures)])
+        found = with_progress(find_in(estimator, data, images), "Evaluating", len(images))
+        return as_found(estimator, data, images, [*found])
     boxes = boxes or boxes_for(estimator.card, data, split)
     crops = crops_of(boxes.data, boxes.rows, estimator.crop_size)
     poses = estimator.estimate_all(with_progress(crops, "Evaluating", len(boxes.rows)))

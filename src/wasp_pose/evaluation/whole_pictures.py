@@ -1,6 +1,7 @@
 """Running a model that finds its own subjects on a split, as `predict` runs it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,8 +11,12 @@ from wasp_pose.data.annotations import Annotations, is_prepared
 from wasp_pose.data.originals import as_whole_pictures, by_file, one_file, pictures
 from wasp_pose.data.shards import Prepared
 from wasp_pose.evaluation.crops import map_pictures
+from wasp_pose.evaluation.identities import FPS, stretches_of
 from wasp_pose.evaluation.result import Predictions
+from wasp_pose.media.video import Frame
 from wasp_pose.runtime.finders import Finder
+from wasp_pose.runtime.following import track_found
+from wasp_pose.runtime.tracking import Tracker
 
 FOUND = "whole pictures, with no boxes given"
 
@@ -40,6 +45,26 @@ def pictures_of(data: Annotations, images: np.ndarray) -> Iterator[np.ndarray]:
     if prepared is None and (data.images.frames[images] >= 0).any():  # one frame at a time
         return (each for own in by_file(whole, rows) for each in pictures(one_file(whole, own)))
     return map_pictures(lambda picture, _: picture, whole, rows, prepared)
+
+
+def find_in(
+    finder: Finder, data: Annotations, images: np.ndarray, part: int = 0, parts: int = 1
+) -> Iterator[Poses]:
+    """The poses in each image. Neighbouring frames are followed as a video, without smoothing.
+
+    With several `parts`, it takes one of them. They never divide a stretch of video, so their
+    number cannot change the result.
+    """
+    stretches = stretches_of(data, images)
+    own = stretches[len(stretches) * part // parts : len(stretches) * (part + 1) // parts]
+    pictures = pictures_of(data, np.concatenate([images[:0], *own]))
+    for stretch in own:
+        if len(stretch) == 1:
+            yield finder.find(next(pictures))
+            continue
+        frames = (Frame(n, n / FPS, next(pictures)) for n in data.images.frames[stretch].tolist())
+        for _, poses in track_found(finder, Tracker(), frames, smooth=False):
+            yield replace(poses, track_ids=None, frame=None, time=None)
 
 
 def as_found(

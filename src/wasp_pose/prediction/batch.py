@@ -29,7 +29,7 @@ Outcome = tuple[Source, Poses] | str  # an image's or a frame's poses, or why a 
 class Options:
     draw: Path | None = None
     smooth: bool = True
-    detect_every: int = 1
+    detect_every: int | None = None
     stop: Event | None = None  # ends a live source when it is set
     subjects: int | None = None
 

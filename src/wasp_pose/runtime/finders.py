@@ -2,10 +2,11 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -23,18 +24,19 @@ from wasp_pose.runtime import grouping
 from wasp_pose.runtime.card import ModelCard
 from wasp_pose.runtime.engines import Engine
 from wasp_pose.runtime.estimator import Crop, Estimator, confident_mean, crop_subject
+from wasp_pose.runtime.windows import MULTIPLE, Windows
 
-MULTIPLE = 32  # of a single-pass network's input, whatever its trunk
 LOWEST_SCORE = 0.1  # of a subject that is worth ranking, before a threshold is chosen
 OTHER_CAMERA = 1.3  # pictures that differ by more than this factor from the training size
 MAX_PIXELS = 2**24  # at the training zoom, beyond which a picture is taken for the same scene
 TILE = 2048  # the side of the largest part that is searched at once, which bounds the memory
+MAX_WINDOW_SHARE = 0.6  # of the picture. Larger windows save too little to risk a second search.
 
 
 class Finder(Estimator, ABC):
     @abstractmethod
-    def find(self, images: Iterable[np.ndarray], is_video: bool = False) -> Iterator[Poses]:
-        """The poses in each image. Each is answered before the next is read."""
+    def find(self, image: np.ndarray) -> Poses:
+        """The poses in one picture, with the best score first."""
 
 
 def estimator_for(card: ModelCard, engine: Engine, folder: Path | None = None) -> Estimator:
@@ -55,33 +57,57 @@ class SinglePass(Finder):
         self.min_score, self.second_look = card.min_score, card.model.second_look
         self.crop_size = (_rounded_up(BOX_PADDING * card.model.subject_size),) * 2
 
-    def find(self, images: Iterable[np.ndarray], is_video: bool = False) -> Iterator[Poses]:
-        settled: dict[tuple[int, ...], list[float]] = {}
-        for image in images:
-            zooms = settled.get(image.shape) or self._zooms(*image.shape[:2])
-            found = {zoom: self._search(image, zoom) for zoom in zooms}
-            # The wrong zoom may find more subjects, but it is less sure of each.
-            zoom = max(found, key=lambda zoom: found[zoom].scores.max(initial=0))
-            if is_video and len(found[zoom]) and found[zoom].scores[0] > 0.5:
-                settled[image.shape] = [zoom]
-            yield self.look_again(image, found[zoom]) if self.second_look else found[zoom]
+    def with_lowest_threshold(self) -> Self:
+        """A copy that also reports the poses that are only worth ranking."""
+        finder = copy(self)
+        finder.min_score = LOWEST_SCORE
+        return finder
 
-    def _zooms(self, height: int, width: int) -> list[float]:
+    def uncalibrated(self) -> Self:
+        """A copy without the threshold and the second look, which validation has yet to choose."""
+        finder = self.with_lowest_threshold()
+        finder.second_look = False
+        return finder
+
+    def find(self, image: np.ndarray) -> Poses:
+        return self.refined(image, self.search(image, self.zooms_for(image))[1])
+
+    def zooms_for(self, image: np.ndarray) -> list[float]:
         """A larger picture shows either the same scene in finer pixels, or more of the scene."""
-        scale = self.card.scale
+        scale, (height, width) = self.card.scale, image.shape[:2]
         assert scale is not None
         same_scene = scale.zoom * scale.picture_side / max(height, width)
         is_usual = 1 / OTHER_CAMERA < same_scene / scale.zoom < OTHER_CAMERA
         is_too_large = height * width * scale.zoom**2 > MAX_PIXELS
         return [same_scene] if is_usual or is_too_large else [same_scene, scale.zoom]
 
+    def search(self, image: np.ndarray, zooms: list[float]) -> tuple[float, Poses]:
+        """The best of these zooms for the whole picture, and the subjects that it shows."""
+        found = {zoom: self._search(image, zoom) for zoom in zooms}
+        # The wrong zoom may find more subjects, but it is less sure of each.
+        return max(found.items(), key=lambda each: each[1].scores.max(initial=0))
+
+    def search_around(self, image: np.ndarray, zoom: float, boxes: np.ndarray) -> Poses | None:
+        """The subjects in windows around these (N, 4) boxes.
+
+        None if the whole picture is the better choice: the windows would cover most of it, or a
+        subject reaches out of them.
+        """
+        settings = self.card.model
+        windows = Windows.around(boxes * zoom, _input_sides(image, zoom), settings)
+        if windows.share > MAX_WINDOW_SHARE or len(boxes) * windows.sides.prod() > TILE**2:
+            return None
+        maps = self._maps(image, zoom, windows.corners, windows.sides)
+        joined, corner = windows.join(maps, settings.heatmap_stride)
+        centres = grouping.find_centres(joined, self.min_score / 2)
+        poses = self._ranked(self._poses(joined, centres, _to_input(zoom, corner)))
+        return poses if windows.hold(enclosing_boxes(poses.keypoints) * zoom) else None
+
     def _search(self, image: np.ndarray, zoom: float) -> Poses:
-        sides = np.array([_rounded_up(side * zoom) for side in image.shape[1::-1]])
+        sides = _input_sides(image, zoom)
         corners = product(*(range(0, side, TILE) for side in sides))
         tiles = [self._search_tile(image, zoom, np.array(each), sides) for each in corners]
-        poses = Poses.concatenate(tiles)
-        ranked = np.argsort(-poses.scores, kind="stable")
-        return poses[ranked[poses.scores[ranked] >= self.min_score]]
+        return self._ranked(Poses.concatenate(tiles))
 
     def _search_tile(
         self, image: np.ndarray, zoom: float, corner: np.ndarray, sides: np.ndarray
@@ -89,14 +115,26 @@ class SinglePass(Finder):
         """The subjects whose centres lie in a tile. `corner` and `sides` are in input pixels."""
         margin = max(self.card.model.input_size)
         low, high = np.maximum(corner - margin, 0), np.minimum(corner + TILE + margin, sides)
-        to_input = np.diag([zoom, zoom, 1])
-        to_input[:2, 2] = (zoom - 1) / 2 - low
-        pixels = warp(image, to_input, (high[1] - low[1], high[0] - low[0]))
-        with self._turn:
-            (maps,) = self.engine(pixels[None], 1, None).heatmaps
+        (maps,) = self._maps(image, zoom, low[None], high - low)
         centres = grouping.find_centres(maps, self.min_score / 2)
         places = centres * self.card.model.heatmap_stride + low - corner
-        return self._poses(maps, centres[((places >= 0) & (places < TILE)).all(axis=1)], to_input)
+        is_inside = ((places >= 0) & (places < TILE)).all(axis=1)
+        return self._poses(maps, centres[is_inside], _to_input(zoom, low))
+
+    def _maps(
+        self, image: np.ndarray, zoom: float, corners: np.ndarray, sides: np.ndarray
+    ) -> np.ndarray:
+        """The network's answer for the parts of the zoomed picture at these (N, 2) corners."""
+        parts = [warp(image, _to_input(zoom, each), (sides[1], sides[0])) for each in corners]
+        with self._turn:
+            return self.engine(np.stack(parts), 1, None).heatmaps
+
+    def _ranked(self, poses: Poses) -> Poses:
+        order = np.argsort(-poses.scores, kind="stable")
+        return poses[order[poses.scores[order] >= self.min_score]]
+
+    def refined(self, image: np.ndarray, found: Poses) -> Poses:
+        return self.look_again(image, found) if self.second_look else found
 
     def look_again(self, image: np.ndarray, first: Poses) -> Poses:
         """Each subject again, in a crop in which it has the usual size. Scores stay the same."""
@@ -148,10 +186,7 @@ class Reframing(Finder):
     TIGHT = 0.75  # the share that it then aims for
     LOOKS = 4
 
-    def find(self, images: Iterable[np.ndarray], is_video: bool = False) -> Iterator[Poses]:
-        return map(self._best_look, images)
-
-    def _best_look(self, image: np.ndarray) -> Poses:
+    def find(self, image: np.ndarray) -> Poses:
         box, looks = whole_image_boxes(np.array(image.shape[:2])), []
         for _ in range(self.LOOKS):
             crop = crop_subject(image, box, self.crop_size)
@@ -163,6 +198,17 @@ class Reframing(Finder):
             sides = extent[2:] / self.TIGHT / BOX_PADDING
             box = np.concatenate([box_centres(extent) - sides / 2, sides])
         return max(looks, key=lambda poses: poses.keypoint_scores.mean())
+
+
+def _to_input(zoom: float, corner: np.ndarray) -> np.ndarray:
+    """(3, 3) picture → the part of the zoomed picture that starts at `corner`."""
+    transform = np.diag([zoom, zoom, 1])
+    transform[:2, 2] = (zoom - 1) / 2 - corner
+    return transform
+
+
+def _input_sides(image: np.ndarray, zoom: float) -> np.ndarray:
+    return np.array([_rounded_up(side * zoom) for side in image.shape[1::-1]])
 
 
 def _rounded_up(length: float) -> int:

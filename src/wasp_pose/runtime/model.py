@@ -21,7 +21,8 @@ from wasp_pose.media.video import Frame, is_video, read_frames
 from wasp_pose.runtime.duplicates import distinct_rows
 from wasp_pose.runtime.estimator import Crop, Estimator, crop_subject
 from wasp_pose.runtime.finders import Finder
-from wasp_pose.runtime.tracking import Tracker, track_found, track_poses
+from wasp_pose.runtime.following import track_found
+from wasp_pose.runtime.tracking import Tracker, track_poses
 
 FrameBoxes = Mapping[int, ArrayLike]  # by frame number. A frame that is not there has no subject.
 BoxFinder = Callable[[np.ndarray], np.ndarray]  # an RGB image → (N, 5) boxes with their scores
@@ -109,7 +110,7 @@ class PoseModel:
         video: int | str | Path | Iterable[Picture],
         boxes: FrameBoxes | None = None,
         smooth: bool = True,
-        detect_every: int = 1,
+        detect_every: int | None = None,
         fps: float = 30,
         subjects: int | None = None,
     ) -> Iterator[Poses]:
@@ -121,7 +122,9 @@ class PoseModel:
                 frames are dropped.
             boxes: The boxes of each frame, by its number. Other frames then have no poses.
             smooth: Whether to smooth each joint over time.
-            detect_every: Run the detector on every Nth frame. In between, boxes follow the joints.
+            detect_every: Search the whole picture on every Nth frame, and in between only follow
+                the known subjects. By default a detector runs on every frame, and a single-pass
+                model searches twice a second.
             fps: The frame rate of a folder or a sequence. The other sources have their own times.
             subjects: How many subjects there are, if you know. There are then never more tracks,
                 and one that was hidden for long gets its old id back.
@@ -150,7 +153,7 @@ class PoseModel:
         frames: Iterable[Frame],
         boxes: FrameBoxes | None,
         smooth: bool,
-        detect_every: int,
+        detect_every: int | None,
         live: bool = False,
         subjects: int | None = None,
     ) -> Iterator[tuple[Frame, Poses]]:
@@ -159,13 +162,13 @@ class PoseModel:
         require_subjects(subjects)
         tracker = Tracker(subjects)
         if finder := self._finder_for(boxes):
-            return track_found(finder, tracker, frames, smooth)
+            return track_found(finder, tracker, frames, smooth, detect_every)
 
         def find(frame: Frame) -> np.ndarray:
             given = None if boxes is None else boxes.get(frame.number, [])
             return self.boxes_in(frame.image, given)
 
-        every = detect_every if boxes is None and self.detector else 1
+        every = detect_every if detect_every and boxes is None and self.detector else 1
         return track_poses(self.estimator, tracker, frames, find, every, smooth, live)
 
     def boxes_in(self, image: np.ndarray, given: ArrayLike | None = None) -> np.ndarray:
@@ -187,7 +190,7 @@ class PoseModel:
         """The poses of each image, from its boxes if it has any. Keys pass through unchanged."""
         for finder, run in groupby(images, lambda each: self._finder_for(each[2])):
             if finder:
-                yield from ((key, next(finder.find([image]))) for key, image, _ in run)
+                yield from ((key, finder.find(image)) for key, image, _ in run)
                 continue
             cropped = ((key, self.crops(image, boxes)) for key, image, boxes in run)
             for (key, crops), poses in self.estimator.batched((each, each[1]) for each in cropped):
@@ -206,7 +209,9 @@ def require_subjects(subjects: int | None) -> None:
         )
 
 
-def require_detect_every(detect_every: int, has_boxes: bool) -> None:
+def require_detect_every(detect_every: int | None, has_boxes: bool) -> None:
+    if detect_every is None:
+        return
     if detect_every < 1:
         raise UserError("--detect-every counts frames, so it must be 1 or more.")
     if detect_every > 1 and has_boxes:

@@ -1,6 +1,5 @@
 """Poses through a video: each subject keeps its id, and its joints are smoothed over time."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -13,7 +12,6 @@ from wasp_pose.core.poses import Poses
 from wasp_pose.media.video import Frame
 from wasp_pose.runtime.duplicates import distinct_rows
 from wasp_pose.runtime.estimator import CONFIDENT, Crop, Estimator, crop_subject
-from wasp_pose.runtime.finders import Finder
 
 PATIENCE_SECONDS = 1.0  # how long a subject may go undetected and keep its id
 WIDENING = 1.5  # both boxes grow by this before they are compared, so fast subjects still overlap
@@ -153,23 +151,6 @@ class Tracker:
         return found
 
 
-def track_found(
-    finder: Finder, tracker: Tracker, frames: Iterable[Frame], smooth: bool
-) -> Iterator[tuple[Frame, Poses]]:
-    """Each frame with its poses, from a model that finds the subjects itself."""
-    waiting: deque[Frame] = deque()  # `itertools.tee` would hold dozens of frames
-
-    def images() -> Iterator[np.ndarray]:
-        for frame in frames:
-            waiting.append(frame)
-            yield frame.image
-
-    for found in finder.find(images(), is_video=True):
-        frame = waiting.popleft()
-        poses = found[tracker.likeliest(found.scores)]
-        yield frame, _tracked(poses, tracker.match_poses(poses, frame.time), frame, smooth)
-
-
 Scene = tuple[Frame, list[Track] | None, list[Crop]]  # no tracks yet, if they can wait for poses
 
 
@@ -220,10 +201,10 @@ def track_poses(
                 track.move_with_joints(points.copy(), scores, frame.time)
         # Of two tracks on one subject the older stays. By score, the id would flicker.
         kept = distinct_rows(replace(poses, scores=-np.array([t.id for t in tracks])), crops)
-        yield frame, _tracked(poses, tracks, frame, smooth)[kept]
+        yield frame, with_tracks(poses, tracks, frame, smooth)[kept]
 
 
-def _tracked(poses: Poses, tracks: list[Track], frame: Frame, smooth: bool) -> Poses:
+def with_tracks(poses: Poses, tracks: list[Track], frame: Frame, smooth: bool) -> Poses:
     """The poses with their ids and their time. Smoothing changes them in place."""
     for row, track in enumerate(tracks if smooth else ()):
         size = max(poses.boxes[row, 2:])

@@ -8,7 +8,7 @@ from wasp_pose.data.annotations import Annotations
 from wasp_pose.evaluation.pixels import match_subjects
 from wasp_pose.evaluation.result import Predictions, Result
 from wasp_pose.evaluation.score import score
-from wasp_pose.evaluation.whole_pictures import as_found, images_to_search, pictures_of
+from wasp_pose.evaluation.whole_pictures import as_found, find_in, images_to_search, pictures_of
 from wasp_pose.runtime.card import ModelCard
 from wasp_pose.runtime.finders import LOWEST_SCORE, SinglePass
 
@@ -20,8 +20,8 @@ WORTH_THE_TIME = 1.0  # points of the validation score that a second look must a
 def calibrated(finder: SinglePass, data: Annotations, split: str) -> tuple[ModelCard, Result]:
     """The card with its threshold and its choice of a second look, and the score with those."""
     card, images = finder.card, images_to_search(finder, data, split)
-    finder.min_score, finder.second_look = LOWEST_SCORE, False
-    first = [*finder.find(pictures_of(data, images))]
+    finder = finder.uncalibrated()
+    first = [*find_in(finder, data, images)]
     threshold = _threshold(data, split, as_found(finder, data, images, first))
     if not data.is_benchmark:  # whose AP ranks all poses, as `predict_split` does
         first = [poses[poses.scores >= threshold] for poses in first]

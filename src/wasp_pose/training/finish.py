@@ -119,5 +119,5 @@ def _scene(finder: SinglePass, prepared: Prepared, image: int) -> np.ndarray:
     size = prepared.annotations.images.sizes[image]
     picture = prepared.scenes.crop(image, np.eye(3), tuple(size))
     (transform,) = box_transforms(whole_image_boxes(size[None]), size[None], SCENE_SIZE)
-    (poses,) = finder.find([picture])
+    poses = finder.find(picture)
     return drawn_crop(warp(picture, transform, SCENE_SIZE), transform, poses, SCENE_SIZE[0])

@@ -8,10 +8,10 @@ from wasp_pose.evaluation.crops import crops_of
 from wasp_pose.evaluation.result import Result
 from wasp_pose.evaluation.run_model import as_predictions, boxes_for
 from wasp_pose.evaluation.score import score
-from wasp_pose.evaluation.whole_pictures import as_found, images_to_search, pictures_of
+from wasp_pose.evaluation.whole_pictures import as_found, find_in, images_to_search
 from wasp_pose.networks.engine import TorchEngine
 from wasp_pose.networks.network import PoseNetwork
-from wasp_pose.runtime.finders import LOWEST_SCORE, Finder, SinglePass, estimator_for
+from wasp_pose.runtime.finders import Finder, SinglePass, estimator_for
 from wasp_pose.training.worker import Worker
 
 
@@ -19,12 +19,12 @@ def validate(
     network: PoseNetwork, data: Annotations, worker: Worker, precision: str, split: str
 ) -> Result:
     estimator = estimator_for(network.card, TorchEngine(network, worker.device, precision))
-    if isinstance(estimator, SinglePass):  # these two are chosen when training has ended
-        estimator.min_score, estimator.second_look = LOWEST_SCORE, False
+    if isinstance(estimator, SinglePass):
+        estimator = estimator.uncalibrated()
     if isinstance(estimator, Finder):
         images = images_to_search(estimator, data, split)
-        pictures = pictures_of(data, np.array_split(images, worker.count)[worker.rank])
-        found = [poses for part in worker.gather([*estimator.find(pictures)]) for poses in part]
+        parts = worker.gather([*find_in(estimator, data, images, worker.rank, worker.count)])
+        found = [poses for part in parts for poses in part]
         return score(data, split, as_found(estimator, data, images, found))
 
     boxes = boxes_for(network.card, data, split)

@@ -14,6 +14,7 @@ class TrunkSpec:
     input_multiple: int  # of the input's height and width
     lr: float | None = None  # the defaults of `train.trunk_lr` and `train.layer_decay`
     layer_decay: float = 1.0
+    cuts_windows: bool = False  # whether it cuts a larger input into windows of `input_size`
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ def _hrnet(backbone: str, network: str = "HRNet") -> TrunkSpec:
 
 def _dinov2(size: str) -> TrunkSpec:
     network, backbone = "wasp_pose.networks.trunks.dinov2:Dinov2", f"vit_{size}_patch14_dinov2"
-    return TrunkSpec(network, f"{backbone}.lvd142m", 16, lr=1e-4, layer_decay=0.85)
+    return TrunkSpec(
+        network, f"{backbone}.lvd142m", 16, lr=1e-4, layer_decay=0.85, cuts_windows=True
+    )
 
 
 _VITPOSE = TrunkSpec(
