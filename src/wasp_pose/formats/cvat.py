@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from html import unescape
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -289,7 +290,7 @@ def _skeletons(document: Element) -> dict[str, Skeleton]:
 def _links(svg: str, joints: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
     # CVAT does not escape the names in this drawing, so an XML parser may refuse it.
     tags = [dict(re.findall(r'data-([\w-]+)="([^"]*)"', tag)) for tag in svg.split("<")]
-    nodes = {tag.get("node-id"): tag["label-name"] for tag in tags if "label-name" in tag}
+    nodes = {tag.get("node-id"): unescape(tag["label-name"]) for tag in tags if "label-name" in tag}
     lines = (tag for tag in tags if "node-from" in tag)
     ends = ((nodes.get(tag["node-from"], ""), nodes.get(tag.get("node-to"), "")) for tag in lines)
     return tuple((a, b) for a, b in ends if a in joints and b in joints)

@@ -1,12 +1,16 @@
 """What a data set holds, in words and in a picture."""
 
+from collections import Counter
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from wasp_pose.core.console import print_table
+from wasp_pose.core.cache import cached
+from wasp_pose.core.console import print_table, tell
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.geometry import transform_points, warp
 from wasp_pose.core.settings.run import AugmentSettings
@@ -16,6 +20,10 @@ from wasp_pose.data.shards import is_prepared
 from wasp_pose.data.survey import Survey
 from wasp_pose.evaluation.crops import crops_of
 from wasp_pose.evaluation.report.pictures import subject_crops
+from wasp_pose.formats.pose_table import picture_name
+from wasp_pose.labelling import suspect_pictures
+from wasp_pose.labelling.answers import answers_of, with_shared_joints
+from wasp_pose.labelling.suspects import LEFT_OUT, Suspect, rank_suspects
 from wasp_pose.media.drawing import (
     DRAWING_SUFFIXES,
     contact_sheet,
@@ -24,6 +32,7 @@ from wasp_pose.media.drawing import (
     save_picture,
 )
 from wasp_pose.media.images import UnreadableImage
+from wasp_pose.runtime.model import PoseModel
 
 SHEET_SUBJECTS, SHEET_VIEWS, TILE = 10, 4, (256, 256)
 
@@ -64,6 +73,49 @@ def findings(survey: Survey) -> dict[str, Any]:
     }
 
 
+def suspect_findings(
+    data: Annotations, model: PoseModel, count: int, draw: Path | None
+) -> dict[str, Any]:
+    """The first `count` of the labels that look wrong. `draw` is a sheet's name, or a folder."""
+    is_sheet = draw is not None and draw.suffix.lower() in DRAWING_SUFFIXES
+    if draw is not None:
+        (_require_ours if is_sheet else suspect_pictures.require_room)(draw)
+    data = with_shared_joints(data, model)
+    ranked = rank_suspects(data, answers_of(model, data))
+    listed = ranked[:count]
+    described = [_described(data, each) for each in listed]
+    if draw is None:
+        key = "suspects", str(data.root.resolve()), data.labels_digest, described
+        draw = cached(key, partial(suspect_pictures.save_each, data, listed))
+    else:
+        (suspect_pictures.save_sheet if is_sheet else suspect_pictures.save_each)(
+            data, listed, draw
+        )
+    if listed:
+        tell(f"Saved the pictures of the labels that look wrong in {draw}")
+    paths = [draw] * len(listed) if is_sheet else suspect_pictures.picture_paths(draw, len(listed))
+    return {
+        "suspect_counts": dict(Counter(each.kind for each in ranked).most_common()),
+        "suspects": [
+            {"rank": rank, **each, "picture": str(path)}
+            for rank, (each, path) in enumerate(zip(described, paths, strict=True), start=1)
+        ],
+    }
+
+
+def _described(data: Annotations, suspect: Suspect) -> dict[str, Any]:
+    """`position` is the middle of the subject, by which a user finds it among others."""
+    frame = int(data.images.frames[suspect.image])
+    return {
+        "file": data.images.files[suspect.image],
+        "frame": None if frame < 0 else frame,
+        "kind": suspect.kind,
+        "joints": list(compress(data.skeleton.joints, suspect.joints)),
+        "position": np.median(suspect.pose.keypoints[0], axis=0).round().astype(int).tolist(),
+        "score": round(suspect.score, 3),
+    }
+
+
 def print_findings(found: dict[str, Any]) -> None:
     print(f"Format: {found['format']}, with {len(found['joints'])} joints\n")
     roles = {found["reported_split"]: "reported", found["validation_split"]: "validation"}
@@ -79,15 +131,26 @@ def print_findings(found: dict[str, Any]) -> None:
         ),
     )
     print("", *found["notes"], *found["overlapping"][1:20], sep="\n")
+    if "suspects" in found:
+        counts = ", ".join(f"{kind} {count:,}" for kind, count in found["suspect_counts"].items())
+        print(f"\nLabels that the model disagrees with: {counts or 'none'}.")
+    for each in found.get("suspects", ()):
+        place = picture_name(each["file"], -1 if each["frame"] is None else each["frame"])
+        joints = "" if each["kind"] == LEFT_OUT else f" ({', '.join(each['joints'])})"
+        print(f"{each['rank']:3}. {place}, at {tuple(each['position'])}: {each['kind']}{joints}")
 
 
 def save_sheet(data: Annotations, out: Path) -> Path:
     """`out` is a picture's name, or else a folder."""
     path = out if out.suffix.lower() in DRAWING_SUFFIXES else out / "labels.jpg"
-    if path.exists() and not is_drawing(path):
-        raise UserError(f"{path} is not a drawing of ours, and would be lost. Name another file.")
+    _require_ours(path)
     save_picture(path, _sheet(data))
     return path
+
+
+def _require_ours(path: Path) -> None:
+    if path.exists() and not is_drawing(path):
+        raise UserError(f"{path} is not a drawing of ours, and would be lost. Name another file.")
 
 
 def _sheet(data: Annotations) -> np.ndarray:
