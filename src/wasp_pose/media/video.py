@@ -97,6 +97,8 @@ class Decoder:
     """The first video stream of an open file or URL."""
 
     def __init__(self, container: Any, name: str) -> None:
+        from av.video.reformatter import VideoReformatter
+
         self.container, self.name, self.damaged_packets = container, name, 0
         self.stream: Any = next(iter(container.streams.video), None)
         is_text = container.format.name == "tty"  # FFmpeg can play a text file as a film
@@ -107,6 +109,7 @@ class Decoder:
         if self.stream.width * self.stream.height * max(self.pixel_aspect, 1) > MAX_PIXELS:
             raise UnreadableImage(f"{name} has over {MAX_PIXELS:,} pixels a frame")
         self.stream.thread_type = "AUTO"
+        self.converter = VideoReformatter()  # one for each frame would take most of the time
 
     def frames(self) -> Iterator[tuple[int, float, Any]]:
         """Each frame's number, its seconds since the first frame, and PyAV's frame."""
@@ -119,12 +122,12 @@ class Decoder:
     def displayed(self, frame: Any) -> np.ndarray:
         """The RGB picture that a player shows for one of PyAV's frames."""
         if frame.format.components[0].bits < 16:
-            image = frame.to_ndarray(format="rgb24")
+            image = self._as_array(frame, "rgb24")
         elif len(frame.format.components) == 1:
-            grey = as_8_bit(frame.to_ndarray(format="gray16le"))
+            grey = as_8_bit(self._as_array(frame, "gray16le"))
             image = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
         else:
-            image = as_8_bit(frame.to_ndarray(format="rgb48le"))
+            image = as_8_bit(self._as_array(frame, "rgb48le"))
         if (width := self.displayed_width(frame.width)) != frame.width:
             image = cv2.resize(image, (width, frame.height), interpolation=cv2.INTER_LINEAR)
         return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
@@ -137,6 +140,9 @@ class Decoder:
             raise UnreadableImage(
                 f"{self.name} is damaged or cut short, and frames of it are missing"
             )
+
+    def _as_array(self, frame: Any, format: str) -> np.ndarray:
+        return self.converter.reformat(frame, format=format).to_ndarray()
 
     def _decode(self, packet: Any) -> list[Any]:
         import av

@@ -59,7 +59,7 @@ class Track:
     filter_3d: OneEuro = field(default_factory=OneEuro)
 
     def box_at(self, time: float) -> np.ndarray:
-        return self.box + np.pad(self._travel(time), (0, 3))
+        return np.concatenate([self.box[:2] + self._travel(time), self.box[2:]])
 
     def _travel(self, time: float) -> np.ndarray:
         return self.velocity * min(time - self.time, PATIENCE_SECONDS)
