@@ -137,9 +137,13 @@ class SinglePass(Finder):
         return self.look_again(image, found) if self.second_look else found
 
     def look_again(self, image: np.ndarray, first: Poses) -> Poses:
-        """Each subject again, in a crop in which it has the usual size. Scores stay the same."""
+        """Each subject again, in a crop in which it has the usual size. Scores stay the same.
+
+        The crop shows twice that size, but no more around the subject than training did.
+        """
         settings = self.card.model
-        size = (_rounded_up(2 * settings.subject_size),) * 2
+        side = min(_rounded_up(2 * settings.subject_size), *settings.input_size)
+        size = (max(side, self.crop_size[0]),) * 2
         sizes = np.maximum(np.hypot(*first.boxes[:, 2:].T), 1)
         heights = sizes * size[0] / settings.subject_size
         transforms = crop_transforms(first.keypoints.mean(axis=1), heights, size)

@@ -14,24 +14,27 @@ from wasp_pose.runtime.finders import LOWEST_SCORE, SinglePass
 
 THRESHOLDS = np.arange(LOWEST_SCORE, 0.61, 0.025).round(3)
 AS_GOOD = 0.01  # of the F-score; a few pictures cannot tell such thresholds apart
-WORTH_THE_TIME = 1.0  # points of the validation score that a second look must add
+WORTH_THE_TIME = 1.0  # points of the validation score that a second look or a flip test must add
 
 
 def calibrated(finder: SinglePass, data: Annotations, split: str) -> tuple[ModelCard, Result]:
-    """The card with its threshold and its choice of a second look, and the score with those."""
+    """The card with its threshold, second look and flip test, and the score with those."""
     card, images = finder.card, images_to_search(finder, data, split)
     finder = finder.uncalibrated()
     first = [*find_in(finder, data, images)]
     threshold = _threshold(data, split, as_found(finder, data, images, first))
     if not data.is_benchmark:  # whose AP ranks all poses, as `predict_split` does
         first = [poses[poses.scores >= threshold] for poses in first]
-    result, looks_again = score(data, split, as_found(finder, data, images, first)), False
-    if card.model.second_look:
+    result = score(data, split, as_found(finder, data, images, first))
+    chosen = {"second_look": False}
+    flip_tests = sorted({False, finder.flip_test}) if card.model.second_look else []
+    for flip_test in flip_tests:  # the cheaper first
+        finder.flip_test = flip_test
         second = [*map(finder.look_again, pictures_of(data, images), first)]
         other = score(data, split, as_found(finder, data, images, second))
-        if looks_again := other.headline[1] >= result.headline[1] + WORTH_THE_TIME:
-            result = other
-    model = card.model.model_copy(update={"second_look": looks_again})
+        if other.headline[1] >= result.headline[1] + WORTH_THE_TIME:
+            result, chosen = other, {"second_look": True, "flip_test": flip_test}
+    model = card.model.model_copy(update=chosen)
     return card.model_copy(update={"model": model, "min_score": threshold}), result
 
 
