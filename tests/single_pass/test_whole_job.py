@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from itertools import chain
+from types import SimpleNamespace
 
 import cv2
 import mlflow
@@ -13,8 +14,11 @@ import pytest
 import wasp_pose
 from support import exports, labelled
 from support.layouts import write_video
+from wasp_pose.api import cached_export
 from wasp_pose.evaluation.whole_pictures import find_in
+from wasp_pose.networks.engine import TorchEngine
 from wasp_pose.registry.versions import register
+from wasp_pose.runtime.engines import OnnxEngine
 
 JOINTS, LENGTH = ["head", "waist", "tail"], 28
 NAME = "unipose-single-pass-resnet18"
@@ -194,6 +198,23 @@ def test_an_export_takes_pictures_of_any_size(folder, int8):
     exported = wasp_pose.load(out)
     for image, joints in (scene(101), scene(103, size=(256, 448))):
         assert_found(exported.predict(image), joints)
+
+
+def test_a_much_used_model_runs_from_an_export_in_the_cache(folder, model, tmp_path, monkeypatch):
+    monkeypatch.setenv("WASP_POSE_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(cached_export, "sys", SimpleNamespace(modules={}))  # as in a new process
+    monkeypatch.setattr("shutil.which", lambda name: None)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)
+    loaded = [wasp_pose.load(folder / "model") for _ in range(4)]
+    engines = [type(each.estimator.engine) for each in loaded]
+    assert engines == [TorchEngine, TorchEngine, OnnxEngine, OnnxEngine]
+    ours, theirs = (each.predict(scene(101)[0]) for each in (loaded[-1], model))
+    np.testing.assert_allclose(ours.keypoints, theirs.keypoints, atol=0.01)
+
+    (graph,) = tmp_path.glob("cache/*/model.onnx")
+    graph.write_bytes(b"damaged")
+    assert isinstance(wasp_pose.load(folder / "model").estimator.engine, TorchEngine)
 
 
 def test_a_registered_version_is_served_without_boxes(folder, tmp_path):

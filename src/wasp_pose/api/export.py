@@ -76,12 +76,12 @@ def export(
         raise UserError(f"There is no export format '{format}'. {suggestion(format, FORMATS)}")
     require_replaceable(out, EXPORT_FILES)
     data = read_dataset(int8, LabelSettings.of(category, skeleton)) if int8 else None
-    _write_export(model_folder(model), out, format, data)
+    write_export(model_folder(model), out, format, data)
     tell(f"Saved {out}")
     return out
 
 
-def _write_export(folder: Path, out: Path, format: str, data: Annotations | None) -> None:
+def write_export(folder: Path, out: Path, format: str, data: Annotations | None = None) -> None:
     network = load_network(folder)
     settings = network.card.model
     crops = _patterns(settings.input_size) if data is None else _training_crops(data, settings)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from wasp_pose.api.cached_export import open_fastest
 from wasp_pose.pipeline.model_names import model_folder
-from wasp_pose.prediction.loading import open_model
 from wasp_pose.runtime.model import BoxFinder, PoseModel
 
 
@@ -15,7 +15,7 @@ def load(
     Args:
         model: The folder of a trained or exported model, or a registered model such as
             `models:/NAME@champion` or `models:/NAME/3`.
-        precision: "auto" for the fastest number format of this machine, or "fp32".
+        precision: "auto" for the fastest number format and runtime of this machine, or "fp32".
         detector: The hub name or folder of an object detector that finds the subjects' boxes.
             Or a function from an RGB array to its boxes, in the form that `predict` takes.
             By default, a model that needs boxes uses RT-DETRv2.
@@ -28,4 +28,4 @@ def load(
         >>> poses = model.predict("photo.jpg")
     """
     detector = str(detector) if isinstance(detector, Path) else detector
-    return open_model(model_folder(model), precision, detector)
+    return open_fastest(model_folder(model), precision, detector)

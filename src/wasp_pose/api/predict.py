@@ -9,6 +9,7 @@ from datetime import datetime
 from itertools import chain
 from pathlib import Path
 
+from wasp_pose.api.cached_export import open_fastest
 from wasp_pose.core.console import progress_bar, tell
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.extras import import_extra
@@ -21,7 +22,7 @@ from wasp_pose.media.video import stated_frames
 from wasp_pose.pipeline.model_names import model_folder
 from wasp_pose.prediction.batch import Options, Outcome, predict_inputs
 from wasp_pose.prediction.inputs import Input, find_inputs
-from wasp_pose.prediction.loading import open_model, read_card
+from wasp_pose.prediction.loading import read_card
 from wasp_pose.runtime.model import require_detect_every, require_subjects
 
 
@@ -92,7 +93,7 @@ def predict(
     if live and workers:
         raise UserError(f"--workers spreads files, and {live} is live. Leave --workers out.")
     folder = model_folder(model)
-    card = read_card(folder)
+    card, total = read_card(folder), _stated_images(found)
 
     with ExitStack() as stack:
         stop = threading.Event() if live else None
@@ -100,7 +101,7 @@ def predict(
         if workers:
             outcomes = _on_ray(stack, folder, detector, found, options, workers)
         else:
-            loaded = open_model(folder, detector=detector)
+            loaded = open_fastest(folder, "auto", detector, total or 0)
             if boxes is None:
                 loaded.detector  # noqa: B018 - so that it fails before anything is written
             outcomes = predict_inputs(loaded, found, options)
@@ -112,7 +113,7 @@ def predict(
         if len(found) == 1:
             outcomes = _require_a_result(outcomes, found[0])
         with results_writer(out, format, card, [each.source for each in found]) as write:
-            counts, problems = _write_all(outcomes, write, _stated_images(found))
+            counts, problems = _write_all(outcomes, write, total)
 
     had_boxes = bool(boxes or detector or card.model.detect)
     _tell_counts(counts, had_boxes, smooth and any(each.source.is_video for each in found))

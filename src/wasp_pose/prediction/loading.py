@@ -6,17 +6,24 @@ from pathlib import Path
 from wasp_pose.core.extras import import_extra
 from wasp_pose.media.live import refuse_url
 from wasp_pose.runtime.card import ModelCard, runtime_of
-from wasp_pose.runtime.engines import OnnxEngine, OpenVinoEngine
+from wasp_pose.runtime.engines import Engine, OnnxEngine, OpenVinoEngine
 from wasp_pose.runtime.estimator import Estimator
 from wasp_pose.runtime.finders import estimator_for
 from wasp_pose.runtime.model import BoxFinder, PoseModel
 
 
 def open_model(
-    folder: Path, precision: str = "auto", detector: str | BoxFinder | None = None
+    folder: Path,
+    precision: str = "auto",
+    detector: str | BoxFinder | None = None,
+    engine: Engine | None = None,
 ) -> PoseModel:
+    """An `engine` runs in place of the folder's own network."""
     refuse_url("--detector", None if callable(detector) else detector)
-    estimator = open_estimator(folder, precision)
+    if engine is None:
+        estimator = open_estimator(folder, precision)
+    else:
+        estimator = estimator_for(read_card(folder), engine, folder)
     label = estimator.card.model.detect
     return PoseModel(
         estimator,
