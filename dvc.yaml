@@ -1,4 +1,6 @@
 # The stage graph of every recipe. `params.yaml`, beside this file or its link, fills it in.
+vars:
+  - distill: {}  # the section is optional
 stages:
   fingerprint:
     desc: Check the recipe, write down each stage's version, and hash the data that DVC cannot see.
@@ -79,6 +81,23 @@ stages:
         - outputs/plans/${key}/evaluate.json
         - outputs/models/${key}
       outs:
+        - outputs/scores/${key}.json
+        - outputs/reports/${key}.html
+      metrics:
+        - outputs/metrics/${key}.json
+
+  distill:
+    foreach: ${distill}
+    do:
+      desc: Train and evaluate a fast student, on labels and on a run's poses in unlabelled footage.
+      cmd: wasp-pose stage distill@${key}
+      deps:
+        - outputs/code/train
+        - outputs/code/evaluate
+        - outputs/plans/${key}/distill.json
+        - outputs/models/${item.teacher}
+      outs:
+        - outputs/models/${key}
         - outputs/scores/${key}.json
         - outputs/reports/${key}.html
       metrics:

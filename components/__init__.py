@@ -2,7 +2,7 @@
 
 from kfp import dsl
 
-ON_RAY = ("prepare", "tune", "train")
+ON_RAY = ("prepare", "tune", "train", "distill")
 
 
 def run_stage(

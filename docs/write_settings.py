@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from wasp_pose.core.settings.architectures import ARCHITECTURES
 from wasp_pose.core.settings.cluster import ClusterSettings
 from wasp_pose.core.settings.data import PrepareSettings, SyntheticSettings
-from wasp_pose.core.settings.recipe import RegistrySettings, Run
+from wasp_pose.core.settings.recipe import Distillation, RegistrySettings, Run
 from wasp_pose.core.settings.run import DEFAULT_MODEL, AugmentSettings, ModelSettings, TrainSettings
 from wasp_pose.core.settings.tune import TuneSettings
 
@@ -21,6 +21,7 @@ SECTIONS = {
     "train": TrainSettings,
     "tune": TuneSettings,
     "registry": RegistrySettings,
+    "distill": Distillation,
     "prepare": PrepareSettings,
     "synthetic": SyntheticSettings,
     "cluster": ClusterSettings,

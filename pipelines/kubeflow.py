@@ -33,7 +33,9 @@ def upstream_stages(recipe: Recipe) -> dict[str, set[str]]:
         graph[f"tune@{name}"] = {"fingerprint", "plan", *parent}
         graph[f"train@{name}"] = {"fingerprint", "plan", f"tune@{name}", *parent}
         graph[f"evaluate@{name}"] = {"fingerprint", "plan", f"train@{name}"}
-    graph["register"] = {f"evaluate@{name}" for name in recipe.runs}
+    for name, student in recipe.distill.items():
+        graph[f"distill@{name}"] = {"fingerprint", "plan", f"train@{student.teacher}"}
+    graph["register"] = {stage for stage in graph if stage.startswith(("evaluate@", "distill@"))}
     graph["promote"] = {"register"}
     return graph
 

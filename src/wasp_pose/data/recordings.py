@@ -44,7 +44,7 @@ def picture_name(file: str) -> str:
 def find_recordings(data: Annotations) -> Recordings:
     """By `data.group_by`, where `auto` asks the format, then the file names, then the folders."""
     images, pictures = data.images, [picture_name(file) for file in data.images.files]
-    series, numbers = zip(*map(_numbered_series, pictures), strict=True)
+    series, numbers = zip(*map(numbered_series, pictures), strict=True)
     folders = [str(PurePosixPath(name).parent) for name in pictures]
     lengths = Counter(name for name, _ in set(zip(series, numbers, strict=True)))
     has_folders = len(set(folders)) > 1
@@ -70,7 +70,7 @@ def find_recordings(data: Annotations) -> Recordings:
     return Recordings(names, np.array([ranks[key] for key in keys]))
 
 
-def _numbered_series(picture: str) -> tuple[str, int]:
+def numbered_series(picture: str) -> tuple[str, int]:
     """`clip3_frame_07.jpg` is number 7 of `clip3_frame_#`."""
     path = PurePosixPath(picture)
     stem = LABEL_STUDIO_UPLOAD.sub("", path.stem)

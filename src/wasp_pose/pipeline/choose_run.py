@@ -67,6 +67,16 @@ def choose_run(
     return {"model": model, "augment": augment, "train": train}
 
 
+def choose_student(
+    data: Annotations, taught: int, device: torch.device | None = None
+) -> dict[str, Any]:
+    """The keys of a fast model's run on `data`, and on `taught` model-labelled subjects."""
+    device = device or best_device()
+    run = choose_run(data, device=device)
+    run["train"] |= length_of(1000) | {"mix": [1, 3]}
+    return run
+
+
 def length_of(samples: float) -> dict[str, int]:
     """The `train` keys of a run that shows about this many samples.
 

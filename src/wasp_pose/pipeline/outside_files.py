@@ -32,6 +32,13 @@ def outside_digest(source: Path, labels: LabelSettings) -> str:
     return digest([linked, pointed_to]) if linked or pointed_to else ""
 
 
+def file_states(source: Path) -> list[Any]:
+    """The name and size of each file. Unlike its time, these survive a copy of the project."""
+    if not source.exists():
+        raise UserError(f"{source} does not exist.")
+    return [_state(file, source)[:2] for file, _ in sorted(_walk(source))]
+
+
 def _walk(
     path: Path, above: tuple[Path, ...] = (), linked: bool = False
 ) -> Iterator[tuple[Path, bool]]:

@@ -11,12 +11,13 @@ from wasp_pose.cluster.start import require_drivable_gpu
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import digest, file_digest, read_json, replacing, write_json
+from wasp_pose.core.settings.reading import read_yaml
 from wasp_pose.core.settings.recipe import Recipe, Run, changed
 from wasp_pose.core.settings.run import FRESH_STARTS
 from wasp_pose.core.settings.tune import BEST
 from wasp_pose.core.versions import STAGE_VERSIONS
 from wasp_pose.pipeline.model_names import starting_model
-from wasp_pose.pipeline.outside_files import outside_digest
+from wasp_pose.pipeline.outside_files import file_states, outside_digest
 from wasp_pose.registry.location import registry_state
 
 if TYPE_CHECKING:
@@ -32,6 +33,12 @@ LAST_PROMOTE = OUTPUTS / "last-promote.json"  # not an output in dvc.yaml, as DV
 def fingerprint(recipe: Recipe) -> None:
     """Write down each stage's version, and the inputs of `prepare` that `dvc.yaml` cannot name."""
     require_drivable_gpu(recipe.cluster)
+    graph = Path("dvc.yaml")
+    if recipe.distill and graph.is_file() and "distill" not in read_yaml(graph)["stages"]:
+        raise UserError(
+            "This project's dvc.yaml has no `distill` stage. Replace it with the one that "
+            "`wasp-pose init` writes into a new folder."
+        )
     inputs = [file_digest(Path(recipe.prepare.skeleton))] if recipe.prepare.skeleton else []
     for source in map(Path, recipe.data.values()):
         if os.path.exists(source) and not source.is_relative_to(OUTPUTS):
@@ -76,6 +83,11 @@ def plan(recipe: Recipe) -> None:
         }
         write_json(PLANS / name / "tune.json", search)
         write_json(PLANS / name / "evaluate.json", {"data": data[0], "boxes": boxes})
+    for name, student in recipe.distill.items():
+        written = student.model_dump(mode="json", exclude={"registry"})
+        written["files"] = digest([file_states(Path(each)) for each in student.inputs])
+        written["data"] = _data_fingerprint(recipe.labels_of(name))
+        write_json(PLANS / name / "distill.json", written)
 
 
 def _data_fingerprint(name: str) -> str:
@@ -131,13 +143,28 @@ def _init(run: Run) -> Path | None:
     return None if run.init in FRESH_STARTS else MODELS / run.init
 
 
+def distill(recipe: Recipe, name: str) -> None:
+    """Label, train and evaluate a student."""
+    from wasp_pose.formats.read import read_dataset
+    from wasp_pose.pipeline.distill import distill
+    from wasp_pose.pipeline.request import overrides_of
+
+    student = recipe.distill[name]
+    data = read_dataset(recipe.data[recipe.labels_of(name)], recipe.prepare)
+    distill(
+        MODELS / student.teacher, student.inputs, data, MODELS / name,
+        overrides_of(student.settings), recipe.cluster, student.count, student.detector,
+    )  # fmt: skip
+    evaluate(recipe, name)
+
+
 def evaluate(recipe: Recipe, name: str) -> None:
     from wasp_pose.evaluation.evaluate import evaluate_model
     from wasp_pose.formats.read import read_dataset
     from wasp_pose.prediction.loading import open_estimator
 
-    run, estimator = recipe.runs[name], open_estimator(MODELS / name)
-    data, report = read_dataset(DATA / run.data[0]), REPORTS / f"{name}.html"
+    estimator, labels = open_estimator(MODELS / name), recipe.labels_of(name)
+    data, report = read_dataset(DATA / labels), REPORTS / f"{name}.html"
     result = evaluate_model(estimator, data, report=report)
     assert result is not None
     scores: dict[str, Any] = result.as_json()
@@ -145,9 +172,9 @@ def evaluate(recipe: Recipe, name: str) -> None:
     if "error_px" in result.metrics:
         metrics["error_px"] = result.metrics["error_px"]
     summary = ", ".join(f"{key} {value:.2f}" for key, value in metrics.items())
-    if run.boxes is not None:
-        originals = read_dataset(recipe.data[run.data[0]], recipe.prepare)
-        detected = evaluate_model(estimator, originals, boxes=Path(run.boxes))
+    if name in recipe.runs and (boxes := recipe.runs[name].boxes) is not None:
+        originals = read_dataset(recipe.data[labels], recipe.prepare)
+        detected = evaluate_model(estimator, originals, boxes=Path(boxes))
         assert detected is not None
         scores["detected_boxes"] = detected.as_json()
         metric, value = detected.headline  # it comes first, as published scores are of this kind
@@ -167,12 +194,11 @@ def register(recipe: Recipe) -> None:
     from wasp_pose.registry.versions import register
 
     versions = []
-    for name, run in recipe.runs.items():
-        if run.registry is not None:
-            scores, report = read_json(SCORES / f"{name}.json"), REPORTS / f"{name}.html"
-            added = register(MODELS / name, run.registry.name, scores, run.registry, [report])
-            versions.append({"name": added.name, "version": added.version, "data": run.data[0]})
-            tell(str(added))
+    for name, registry in recipe.registered().items():
+        scores, report = read_json(SCORES / f"{name}.json"), REPORTS / f"{name}.html"
+        added = register(MODELS / name, registry.name, scores, registry, [report])
+        versions.append({"name": added.name, "version": added.version, "data": recipe.labels_of(name)})
+        tell(str(added))
     write_json(VERSIONS, versions)
 
 
@@ -208,11 +234,10 @@ def _registry_key(recipe: Recipe) -> str | None:
     """A hash of the registry and of all that goes into it. None for a registry on a server."""
     if (state := registry_state()) is None:
         return None
-    for name, run in recipe.runs.items():
-        if run.registry is not None:
-            files = sorted([*(MODELS / name).glob("*"), *SCORES.glob(f"{name}.json")])
-            stats = [[str(file), file.stat().st_size, file.stat().st_mtime_ns] for file in files]
-            state.append([run.registry.model_dump(), _data_fingerprint(run.data[0]), stats])
+    for name, registry in recipe.registered().items():
+        files = sorted([*(MODELS / name).glob("*"), *SCORES.glob(f"{name}.json")])
+        stats = [[str(file), file.stat().st_size, file.stat().st_mtime_ns] for file in files]
+        state.append([registry.model_dump(), _data_fingerprint(recipe.labels_of(name)), stats])
     return digest([state, STAGE_VERSIONS])
 
 
@@ -227,6 +252,7 @@ def stages_of(recipe: Recipe) -> dict[str, Callable[[], None]]:
         (tune, recipe.runs),
         (train, recipe.runs),
         (evaluate, recipe.runs),
+        (distill, recipe.distill),
     ):
         stages |= {f"{stage.__name__}@{name}": partial(stage, recipe, name) for name in names}
     return dict(stages)

@@ -7,7 +7,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, StringConstraints, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, StringConstraints, model_validator
 from ruamel.yaml import YAML, YAMLError
 
 from wasp_pose.core.errors import UserError, suggestion
@@ -20,6 +20,7 @@ from wasp_pose.core.settings.tune import TuneSettings
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$")]
 OVERRIDE = re.compile(r"[A-Za-z_][\w.-]*=")
+DISTILLED_PICTURES = 5000
 FLAG_KEYS = {
     "model": "model.name", "init": "init",
     "category": "prepare.category", "skeleton": "prepare.skeleton",
@@ -64,11 +65,27 @@ class Run(RunSettings):
         return RunSettings(**{name: getattr(self, name) for name in RunSettings.model_fields})
 
 
+class Distillation(Settings):
+    teacher: str
+    """The run whose poses are learnt. Its first data set is the student's labels."""
+    inputs: Annotated[tuple[str, ...], Field(min_length=1)]
+    """Unlabelled images, videos or folders."""
+    count: PositiveInt = DISTILLED_PICTURES
+    """The most pictures and frames that the teacher labels."""
+    detector: str | None = None
+    """The hub name or folder of a detector, for a teacher that needs boxes."""
+    settings: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies it
+    """The student's `model`, `augment` and `train`, where they are not to be chosen for you."""
+    registry: RegistrySettings | None = None
+    """Where and how the student is [registered](#registry). Without it, it is not."""
+
+
 class Recipe(Settings):
     synthetic: dict[Name, SyntheticSettings] = Field(default_factory=dict)
     data: dict[Name, str] = Field(default_factory=dict)  # name → folder, archive or URL
     prepare: PrepareSettings = PrepareSettings()
     runs: Annotated[dict[Name, Run], Field(min_length=1)]
+    distill: dict[Name, Distillation] = Field(default_factory=dict)
     cluster: ClusterSettings = Field(default_factory=ClusterSettings)
 
     @model_validator(mode="after")
@@ -80,7 +97,22 @@ class Recipe(Settings):
                 raise ValueError(
                     f"runs.{name}.data names '{wrong}'. {suggestion(wrong, self.data)}"
                 )
+        for name, student in self.distill.items():
+            if name in (*FRESH_STARTS, *self.runs):
+                raise ValueError(f"distill.{name} has the name of a run or a start. Rename it.")
+            if student.teacher not in self.runs:
+                hint = suggestion(student.teacher, self.runs)
+                raise ValueError(f"distill.{name}.teacher is '{student.teacher}'. {hint}")
         return self
+
+    def labels_of(self, model: str) -> str:
+        """The name of the data set on which a run or a student is scored."""
+        return self.runs[self.distill[model].teacher if model in self.distill else model].data[0]
+
+    def registered(self) -> dict[str, RegistrySettings]:
+        """The runs and students that go to the registry."""
+        models: dict[str, Run | Distillation] = {**self.runs, **self.distill}
+        return {name: each.registry for name, each in models.items() if each.registry}
 
     def require_complete(self) -> None:
         """A pipeline has no command line to supply data or a starting model."""

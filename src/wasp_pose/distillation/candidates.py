@@ -1,0 +1,114 @@
+"""Which unlabelled pictures and frames a student may learn from.
+
+Labelled pictures are recognised by their pixels, because a frame that a labelling tool took from
+a video has another name than the video, and is compressed again.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from wasp_pose.core.console import tell, with_progress
+from wasp_pose.core.parallel import map_ahead
+from wasp_pose.data.annotations import Annotations, count_note
+from wasp_pose.data.recordings import numbered_series
+from wasp_pose.evaluation.whole_pictures import pictures_of
+from wasp_pose.media.images import UnreadableImage, read_image
+from wasp_pose.media.video import is_video, read_frames
+
+THUMBNAIL = 32
+SAME = 8  # grey levels. No cell of a thumbnail moves further when a picture is compressed again.
+NEIGHBOUR_SECONDS = 2.0
+SECONDS_APART = 0.2  # of the frames that are taken from a video; closer ones add little
+SERIES_FPS = 30  # numbered pictures are taken for frames at this rate
+
+
+class Candidate(NamedTuple):
+    path: Path
+    frame: int  # -1 for a picture
+    recording: str
+    time: float  # seconds
+    is_labelled: bool  # as a training picture
+    is_held_out: bool
+
+
+def choose_candidates(paths: Sequence[Path], data: Annotations, count: int) -> list[Candidate]:
+    """At most `count`, spread evenly, and none that could flatter a score on `data`."""
+    recordings = defaultdict(list)
+    for each in _compared(paths, data):
+        recordings[each.recording].append(each)
+    chosen, withheld = [], []
+    for frames in recordings.values():
+        taken = -np.inf
+        for each, is_near in zip(frames, near_held_out(frames), strict=True):
+            if is_near:
+                withheld.append(each.path.name)
+            elif not each.is_labelled and (each.frame < 0 or each.time >= taken + SECONDS_APART):
+                chosen.append(each)
+                taken = each.time
+    for note in count_note("Left out held-out pictures and their neighbours", withheld):
+        tell(note)
+    return [chosen[at] for at in np.linspace(0, len(chosen) - 1, min(count, len(chosen)), dtype=int)]
+
+
+def near_held_out(frames: Sequence[Candidate]) -> np.ndarray:
+    """(N,) whether each frame of a recording is near a held-out one, or in a stretch of those.
+
+    A recording with held-out frames and no training frames is held out whole.
+    """
+    times = np.array([each.time for each in frames])
+    marks = sorted((f.time, f.is_held_out) for f in frames if f.is_labelled or f.is_held_out)
+    held_out = np.array([time for time, is_held_out in marks if is_held_out])
+    if not len(held_out):
+        return np.zeros(len(frames), bool)
+    is_whole = len(held_out) == len(marks)
+    is_between = np.interp(times, *np.transpose(marks), left=is_whole, right=is_whole) == 1
+    first = np.searchsorted(held_out, times - NEIGHBOUR_SECONDS)
+    last = np.searchsorted(held_out, times + NEIGHBOUR_SECONDS, side="right")
+    return np.asarray(is_between | (first < last))
+
+
+class Thumbnails:
+    """Of the labelled pictures in some splits."""
+
+    def __init__(self, data: Annotations, *splits: str) -> None:
+        pictures = pictures_of(data, data.labelled_images(*splits))
+        self.rows = np.reshape([*map(_thumbnail, pictures)], (-1, THUMBNAIL**2))
+        self.squares = (self.rows**2).sum(axis=1)
+
+    def __contains__(self, thumbnail: np.ndarray) -> bool:
+        nearest = np.argsort(self.squares - 2 * self.rows @ thumbnail)[:1]
+        return bool((abs(self.rows[nearest] - thumbnail).max(axis=1) <= SAME).any())
+
+
+def _compared(paths: Sequence[Path], data: Annotations) -> Iterator[Candidate]:
+    """Every picture and frame that can be read."""
+    training = Thumbnails(data, "train")
+    held_out = Thumbnails(data, *(split for split in data.splits if split != "train"))
+
+    def compare(path: Path) -> list[Candidate]:
+        def candidate(frame: int, recording: str, time: float, image: np.ndarray) -> Candidate:
+            small = _thumbnail(image)
+            return Candidate(path, frame, recording, time, small in training, small in held_out)
+
+        try:
+            if is_video(path):
+                return [candidate(f.number, str(path), f.time, f.image) for f in read_frames(path)]
+            series, number = numbered_series(path.as_posix())
+            return [candidate(-1, series, number / SERIES_FPS, read_image(path))]
+        except UnreadableImage as error:
+            tell(f"Skipped a file: {error}")
+            return []
+
+    for frames in with_progress(map_ahead(compare, paths), "Reading", len(paths)):
+        yield from frames
+
+
+def _thumbnail(image: np.ndarray) -> np.ndarray:
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    small = cv2.resize(grey, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA).astype("f4")
+    return (small - small.mean()).ravel()
