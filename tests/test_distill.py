@@ -136,6 +136,8 @@ def test_the_stage_registers_a_student_and_reruns_for_new_footage(learnt, tmp_pa
     (tmp_path / "photos" / photos[6].name).symlink_to(photos[6])
     assert repro_here(folder) == {"distill@fast"}
 
-    write_yaml(folder / "dvc.yaml", {"stages": {"fingerprint": {"cmd": "wasp-pose stage fingerprint"}}})
+    write_yaml(
+        folder / "dvc.yaml", {"stages": {"fingerprint": {"cmd": "wasp-pose stage fingerprint"}}}
+    )
     with pytest.raises(UserError, match="no `distill` stage"):
         repro_here(folder)

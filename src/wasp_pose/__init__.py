@@ -11,6 +11,7 @@ from wasp_pose.core.extras import import_extra
 
 if TYPE_CHECKING:
     from wasp_pose.api.check import check
+    from wasp_pose.api.distill import distill
     from wasp_pose.api.evaluate import evaluate
     from wasp_pose.api.export import export
     from wasp_pose.api.init import init
@@ -29,9 +30,9 @@ if TYPE_CHECKING:
     from wasp_pose.media.drawing_3d import draw
 
 __all__ = [
-    "Poses", "Skeleton", "UserError", "check", "draw", "evaluate", "export", "init", "job", "load",
-    "models", "predict", "prepare", "promote", "register", "rollback", "stage", "submit", "suggest",
-    "train", "tune",
+    "Poses", "Skeleton", "UserError", "check", "distill", "draw", "evaluate", "export", "init",
+    "job", "load", "models", "predict", "prepare", "promote", "register", "rollback", "stage",
+    "submit", "suggest", "train", "tune",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that the command starts quickly and needs no extra.
@@ -45,6 +46,7 @@ _BASE = {
 }
 _WITH_EXTRA = {  # the module, and the extra that its imports need
     "check": ("api.check", "train"),
+    "distill": ("api.distill", "train"),
     "evaluate": ("api.evaluate", "train"),
     "export": ("api.export", "export"),
     "init": ("api.init", "train"),

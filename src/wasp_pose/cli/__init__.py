@@ -6,6 +6,7 @@ import typer
 
 from wasp_pose.cli import (
     check,
+    distill,
     evaluate,
     export,
     init,
@@ -35,6 +36,7 @@ for command in (
     prepare.prepare,
     train.train,
     tune.tune,
+    distill.distill,
     evaluate.evaluate,
     registry.register,
     registry.promote,

@@ -52,7 +52,9 @@ def choose_candidates(paths: Sequence[Path], data: Annotations, count: int) -> l
                 taken = each.time
     for note in count_note("Left out held-out pictures and their neighbours", withheld):
         tell(note)
-    return [chosen[at] for at in np.linspace(0, len(chosen) - 1, min(count, len(chosen)), dtype=int)]
+    return [
+        chosen[at] for at in np.linspace(0, len(chosen) - 1, min(count, len(chosen)), dtype=int)
+    ]
 
 
 def near_held_out(frames: Sequence[Candidate]) -> np.ndarray:
@@ -66,7 +68,8 @@ def near_held_out(frames: Sequence[Candidate]) -> np.ndarray:
     if not len(held_out):
         return np.zeros(len(frames), bool)
     is_whole = len(held_out) == len(marks)
-    is_between = np.interp(times, *np.transpose(marks), left=is_whole, right=is_whole) == 1
+    marked, kinds = np.transpose(marks)
+    is_between = np.interp(times, marked, kinds, left=is_whole, right=is_whole) == 1
     first = np.searchsorted(held_out, times - NEIGHBOUR_SECONDS)
     last = np.searchsorted(held_out, times + NEIGHBOUR_SECONDS, side="right")
     return np.asarray(is_between | (first < last))

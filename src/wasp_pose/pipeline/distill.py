@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import torch
-
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.settings.cluster import ClusterSettings
@@ -14,14 +12,14 @@ from wasp_pose.core.settings.run import FRESH_STARTS, RunSettings
 from wasp_pose.data.annotations import Annotations, is_prepared
 from wasp_pose.distillation.candidates import choose_candidates
 from wasp_pose.distillation.model_labels import model_labelled
-from wasp_pose.pipeline.choose_run import choose_student
+from wasp_pose.pipeline.choose_run import CPU, choose_student
 from wasp_pose.pipeline.datasets import prepared_datasets, sized_for
 from wasp_pose.pipeline.model_names import starting_model
 from wasp_pose.pipeline.request import overrides_of
 from wasp_pose.pipeline.train import train
 from wasp_pose.prediction.inputs import find_inputs
 from wasp_pose.prediction.loading import open_model
-from wasp_pose.runtime.card import network_digest
+from wasp_pose.runtime.card import ModelCard, network_digest
 from wasp_pose.training.finish import require_model_folder
 
 
@@ -43,9 +41,9 @@ def distill(
         raise UserError(f"{data.root} is prepared. Name the original labels, with their pictures.")
     if not len(data.rows("train")):
         raise UserError(f"{data.root} has no training split. Add one.")
-    _student(data, count, overrides, cluster)  # a wrong setting is reported before the long work
+    _student(teacher, data, count, overrides, cluster)  # a wrong setting fails before the long work
     extra = _taught(teacher, inputs, data, count, detector)
-    settings, prepare, init = _student(data, len(extra.rows("train")), overrides, cluster)
+    settings, prepare, init = _student(teacher, data, len(extra.rows("train")), overrides, cluster)
     size = "×".join(map(str, settings.model.input_size))
     tell(f"The student is {settings.model.name} at {size}.")
     with prepared_datasets([data, extra], sized_for(settings, prepare), cluster) as datasets:
@@ -74,10 +72,14 @@ def _taught(
 
 
 def _student(
-    data: Annotations, taught: int, overrides: list[str], cluster: ClusterSettings
+    teacher: Path, data: Annotations, taught: int, overrides: list[str], cluster: ClusterSettings
 ) -> tuple[RunSettings, PrepareSettings, Path | None]:
-    chosen = choose_student(data, taught, torch.device("cpu") if cluster.gpus_per_worker == 0 else None)
+    """Its settings, and the model that it starts from: the teacher, if that has its network."""
+    slow = ModelCard.read(teacher).model
+    chosen = choose_student(slow, data, taught, CPU if cluster.gpus_per_worker == 0 else None)
     recipe, name = read_run(None, None, [*overrides_of(chosen), *overrides])
     run = recipe.runs[name]
     start = run.pretrained if run.init in FRESH_STARTS else run.init
-    return run.training(), recipe.prepare, None if start is None else starting_model(start)
+    is_same = run.model.name == slow.name and run.init == "imagenet"
+    init = starting_model(start) if start else teacher if is_same else None
+    return run.training(), recipe.prepare, init

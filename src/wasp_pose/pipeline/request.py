@@ -105,12 +105,11 @@ def _suggested(
     from wasp_pose.pipeline.choose_run import choose_run, validation_interval
 
     run, is_cpu_only = given.runs[name], given.cluster.gpus_per_worker == 0
-    chosen = choose_run(data, parent, torch.device("cpu") if is_cpu_only else None)
+    device = torch.device("cpu") if is_cpu_only else None
+    chosen = choose_run(data, parent, device, is_pretrained=run.init != "random")
     if "epochs" in run.train.model_fields_set:  # the user's epochs are passes over the data
         chosen["train"].pop("samples_per_epoch", None)
         chosen["train"]["validate_every"] = validation_interval(run.train.epochs)
-    if parent is None and run.init == "random":  # random layers must not be frozen
-        chosen["train"]["freeze"] = "none"
     recipe, _ = read_run(None, name, [*overrides_of(chosen), *overrides])
     model, epochs = recipe.runs[name].model, recipe.runs[name].train.epochs
     size = "×".join(map(str, model.input_size))

@@ -197,7 +197,9 @@ def register(recipe: Recipe) -> None:
     for name, registry in recipe.registered().items():
         scores, report = read_json(SCORES / f"{name}.json"), REPORTS / f"{name}.html"
         added = register(MODELS / name, registry.name, scores, registry, [report])
-        versions.append({"name": added.name, "version": added.version, "data": recipe.labels_of(name)})
+        versions.append(
+            {"name": added.name, "version": added.version, "data": recipe.labels_of(name)}
+        )
         tell(str(added))
     write_json(VERSIONS, versions)
 
