@@ -1,5 +1,6 @@
 """A student that learns from a teacher's poses in unlabelled footage."""
 
+from contextlib import chdir
 from dataclasses import replace
 
 import cv2
@@ -107,7 +108,7 @@ def test_a_student_records_its_teacher(learnt, tmp_path):
     student = wasp_pose.distill(teacher, unlabelled, out="student", **options)
 
     formats = [each.format for each in student.card.data]
-    assert formats == ["cvat", f"model-labelled by {network_digest(teacher)}"]
+    assert formats == ["coco", f"model-labelled by {network_digest(teacher)}"]
     assert len(student.predict(items[0].path)) == 1
     assert "trained on" not in wasp_pose.evaluate(labels, model="student").protocol
     with pytest.raises(UserError, match="labelled, held out or unreadable"):
@@ -139,5 +140,5 @@ def test_the_stage_registers_a_student_and_reruns_for_new_footage(learnt, tmp_pa
     write_yaml(
         folder / "dvc.yaml", {"stages": {"fingerprint": {"cmd": "wasp-pose stage fingerprint"}}}
     )
-    with pytest.raises(UserError, match="no `distill` stage"):
-        repro_here(folder)
+    with chdir(folder), pytest.raises(UserError, match="no `distill` stage"):
+        wasp_pose.stage("fingerprint")

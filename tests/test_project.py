@@ -1,11 +1,16 @@
 """`wasp-pose init`, short of running the project."""
 
+import numpy as np
 import pytest
+import torch
 
 import wasp_pose
 from support import REPOSITORY, exports, run
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.settings.recipe import read_recipe
+from wasp_pose.core.settings.run import ModelSettings
+from wasp_pose.formats.read import read_dataset
+from wasp_pose.pipeline.choose_run import CPU, choose_run, choose_student
 
 
 def init(folder, data=None, recipe=None, start=None):
@@ -23,6 +28,24 @@ def test_the_run_suits_the_data(tmp_path, subjects):
     assert (model.detect, model.second_look, name) == (None, True, "my-mice")
     assert model.is_single_pass == recipe.prepare.whole_pictures == (subjects == 2)
     assert (tmp_path / "my mice/dvc.yaml").read_bytes() == (REPOSITORY / "dvc.yaml").read_bytes()
+
+
+def test_the_trunk_follows_the_labels_and_the_hardware(synthetic, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
+    data, gpu = read_dataset(synthetic()), torch.device("cuda")
+
+    def name(data, device=CPU, **options):
+        return choose_run(data, device=device, **options)["model"]["name"]
+
+    assert name(data) == name(data, gpu) == "unipose-dinov2-small"
+    assert name(data, is_pretrained=False) == "unipose-resnet18"
+    assert name(read_dataset(synthetic("scenes"))) == "unipose-single-pass-resnet18"
+    many = data.with_instances(data.instances[np.arange(len(data.instances)).repeat(500)])
+    assert name(many) == "unipose-dinov2-small" and "dinov2" not in name(many, gpu)
+
+    teachers = ModelSettings(name="unipose-dinov2-base"), ModelSettings(input_size=(64, 64))
+    students = [choose_student(each, data, 100, CPU)["model"]["name"] for each in teachers]
+    assert students == ["unipose-dinov2-small", "unipose-resnet18"]
 
 
 def test_minutes_set_the_length_by_the_measured_pace(tmp_path, monkeypatch, capsys):
