@@ -73,6 +73,24 @@ def test_frames_that_were_saved_as_pictures_are_left_out_alike(labels, tmp_path,
     assert "img15.png" in capsys.readouterr().err
 
 
+def test_neighbours_are_known_by_name_once_the_labelled_frames_have_been_moved_out(tmp_path):
+    def write(name, number):
+        (path := tmp_path / name).parent.mkdir(exist_ok=True)
+        cv2.imwrite(str(path), frame(number % 200, number)[..., ::-1])
+        return path
+
+    splits = {"a_frame_0": "train", "a_frame_500": "val", "b_frame_5": "test"}
+    items = [
+        exports.Labelled(write(f"labelled/{name}.png", at), split, np.full((1, 6, 3), 2.0))
+        for at, (name, split) in enumerate(splits.items())
+    ]
+    labels = read_dataset(exports.cvat(tmp_path / "export", items))
+    names = "a_frame_1", "a_frame_450", "a_frame_501", "a_frame_900", "b_frame_900", "c_frame_5"
+    paths = [write(f"unlabelled/{name}.png", at) for at, name in enumerate(names, 10)]
+    chosen = [each.path.stem for each in choose_candidates(paths, labels, 10)]
+    assert chosen == ["a_frame_1", "a_frame_900", "c_frame_5"]
+
+
 def test_only_confident_joints_become_labels(labels, tmp_path):
     peaks = [[0.9, 0.9, 0.9, 0.9, 0.1, 0.9], [0.9, 0.9, 0.1, 0.1, 0.1, 0.1]]
     both = poses_at(labels.skeleton, np.random.default_rng(0).uniform(20, 60, (2, 6, 2)))

@@ -46,6 +46,8 @@ def test_the_trunk_follows_the_labels_and_the_hardware(synthetic, monkeypatch):
     teachers = ModelSettings(name="unipose-dinov2-base"), ModelSettings(input_size=(64, 64))
     students = [choose_student(each, data, 100, CPU)["model"]["name"] for each in teachers]
     assert students == ["unipose-dinov2-small", "unipose-resnet18"]
+    named = choose_student(teachers[0], data, 100, CPU, named=ModelSettings(name="omnipose-w18"))
+    assert (named["model"]["name"], named["train"]["freeze"]) == ("omnipose-w18", "layer1")
 
 
 def test_minutes_set_the_length_by_the_measured_pace(tmp_path, monkeypatch, capsys):

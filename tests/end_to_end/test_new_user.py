@@ -53,7 +53,7 @@ def follow(page, folder, env):
 
 @pytest.mark.usefixtures("two_cores")
 def test_the_docs_lead_from_an_export_to_a_champion(tmp_path):
-    hub_model("timm/resnet18.a1_in1k")
+    hub_model("timm/vit_small_patch14_dinov2.lvd142m")
     run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=REPOSITORY)
     (wheel,) = tmp_path.glob("*.whl")
     packaged = [name for name in zipfile.ZipFile(wheel).namelist() if "/recipes/" in name]

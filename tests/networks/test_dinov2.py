@@ -43,6 +43,11 @@ def test_a_whole_picture_is_cut_into_training_windows_in_an_export_too(tmp_path)
     np.testing.assert_allclose(engine(picture.numpy(), 1, None).heatmaps, expected, atol=1e-4)
 
 
+def test_a_resnet_refuses_to_freeze_more_layers_than_it_has(prepared):
+    with pytest.raises(wasp_pose.UserError, match="has 3 layers"):
+        Trainer(plan_job(tiny_settings(train__freeze=9), [prepared()]), [prepared()])
+
+
 def test_frozen_blocks_stay_and_earlier_blocks_learn_more_slowly(prepared):
     settings = tiny_settings(
         model__name="unipose-dinov2-small", model__backbone_blocks=3, train__freeze=1,

@@ -1,12 +1,13 @@
 """Which unlabelled pictures and frames a student may learn from.
 
 Labelled pictures are recognised by their pixels, because a frame that a labelling tool took from
-a video has another name than the video, and is compressed again.
+a video has another name than the video, and is compressed again. Numbered pictures are also
+matched by name, because the labelled ones may have been moved out from among them.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import cv2
@@ -15,7 +16,7 @@ import numpy as np
 from wasp_pose.core.console import tell, with_progress
 from wasp_pose.core.parallel import map_ahead
 from wasp_pose.data.annotations import Annotations, count_note
-from wasp_pose.data.recordings import numbered_series
+from wasp_pose.data.recordings import numbered_series, picture_name
 from wasp_pose.evaluation.whole_pictures import pictures_of
 from wasp_pose.media.images import UnreadableImage, read_image
 from wasp_pose.media.video import is_video, read_frames
@@ -25,6 +26,8 @@ SAME = 8  # grey levels. No cell of a thumbnail moves further when a picture is 
 NEIGHBOUR_SECONDS = 2.0
 SECONDS_APART = 0.2  # of the frames that are taken from a video; closer ones add little
 SERIES_FPS = 30  # numbered pictures are taken for frames at this rate
+
+Marks = list[tuple[float, bool]]  # each labelled frame's time, and whether it is held out
 
 
 class Candidate(NamedTuple):
@@ -41,10 +44,10 @@ def choose_candidates(paths: Sequence[Path], data: Annotations, count: int) -> l
     recordings = defaultdict(list)
     for each in _compared(paths, data):
         recordings[each.recording].append(each)
-    chosen, withheld = [], []
+    chosen, withheld, series = [], [], _labelled_series(data)
     for frames in recordings.values():
         taken = -np.inf
-        for each, is_near in zip(frames, near_held_out(frames), strict=True):
+        for each, is_near in zip(frames, _withheld(frames, series), strict=True):
             if is_near:
                 withheld.append(each.path.name)
             elif not each.is_labelled and (each.frame < 0 or each.time >= taken + SECONDS_APART):
@@ -57,22 +60,40 @@ def choose_candidates(paths: Sequence[Path], data: Annotations, count: int) -> l
     ]
 
 
-def near_held_out(frames: Sequence[Candidate]) -> np.ndarray:
-    """(N,) whether each frame of a recording is near a held-out one, or in a stretch of those.
+def _near_held_out(times: np.ndarray, marks: Marks) -> np.ndarray:
+    """(N,) whether each time in a recording is near a held-out frame, or in a stretch of those.
 
     A recording with held-out frames and no training frames is held out whole.
     """
-    times = np.array([each.time for each in frames])
-    marks = sorted((f.time, f.is_held_out) for f in frames if f.is_labelled or f.is_held_out)
-    held_out = np.array([time for time, is_held_out in marks if is_held_out])
+    held_out = np.sort([time for time, is_held_out in marks if is_held_out])
     if not len(held_out):
-        return np.zeros(len(frames), bool)
+        return np.zeros(len(times), bool)
     is_whole = len(held_out) == len(marks)
-    marked, kinds = np.transpose(marks)
+    marked, kinds = np.transpose(sorted(marks))
     is_between = np.interp(times, marked, kinds, left=is_whole, right=is_whole) == 1
     first = np.searchsorted(held_out, times - NEIGHBOUR_SECONDS)
     last = np.searchsorted(held_out, times + NEIGHBOUR_SECONDS, side="right")
     return np.asarray(is_between | (first < last))
+
+
+def _labelled_series(data: Annotations) -> dict[str, dict[str, Marks]]:
+    """The labelled pictures of each numbered series, by its name and then by its folder's."""
+    found: dict[str, dict[str, Marks]] = defaultdict(lambda: defaultdict(list))
+    images = data.images[data.labelled_images(*data.splits)]
+    for file, split in zip(images.files, images.splits, strict=True):
+        series, number = numbered_series(picture_name(file))
+        path = PurePosixPath(series)
+        found[path.name][path.parent.name].append((number / SERIES_FPS, split != "train"))
+    return {name: folders for name, folders in found.items() if "#" in name}
+
+
+def _withheld(frames: list[Candidate], series: dict[str, dict[str, Marks]]) -> np.ndarray:
+    """For one recording. Unless its folder's name tells, it may be any series of its name."""
+    path, times = PurePosixPath(frames[0].recording), np.array([each.time for each in frames])
+    seen = [(f.time, f.is_held_out) for f in frames if f.is_labelled or f.is_held_out]
+    folders = series.get(path.name, {})
+    named = [folders[path.parent.name]] if path.parent.name in folders else folders.values()
+    return np.any([_near_held_out(times, marks) for marks in (seen, *named)], axis=0)
 
 
 class Thumbnails:

@@ -46,7 +46,8 @@ def model_labelled(
     sides = extents[:, 2:] / Reframing.TIGHT / BOX_PADDING
     boxes = np.hstack([box_centres(extents) - sides / 2, sides])
     if class_to_detect(data) is None:  # the student will get whole pictures, and so learns on them
-        boxes[extents[:, 2:].max(axis=1) >= FILLING * np.max(sizes, axis=1)[owners]] = np.nan
+        is_large = extents[:, 2:].max(axis=1) >= FILLING * np.max(sizes, axis=1)[owners]
+        boxes[is_large & is_confident.any(axis=1)] = np.nan
 
     files, frames = [str(each.path) for each in candidates], [each.frame for each in candidates]
     images = Images.of(range(len(files)), files, ["train"] * len(files), None, sizes, frames)

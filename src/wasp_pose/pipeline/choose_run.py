@@ -52,29 +52,33 @@ def choose_run(
     else:
         model = parent.model_dump(mode="json")
         model |= {"second_look": True} if parent.is_single_pass else {}  # to be decided anew
-    run = _run_of(model, data, device)
-    if parent is not None:
-        run["train"]["lr"] /= 2
-    elif not is_pretrained:  # random layers must not be frozen
-        run["train"]["freeze"] = "none"
+    run = _run_of(model, data, device, is_pretrained or parent is not None)
+    run["train"]["lr"] /= 1 if parent is None else 2
     return run
 
 
 def choose_student(
-    teacher: ModelSettings, data: Annotations, taught: int, device: torch.device | None = None
+    teacher: ModelSettings,
+    data: Annotations,
+    taught: int,
+    device: torch.device | None = None,
+    is_pretrained: bool = True,
+    named: ModelSettings | None = None,
 ) -> dict[str, Any]:
     """The keys of a fast model's run on `data`, and on `taught` model-labelled subjects.
 
     DINOv2 learns most in a short run, so it is the student if fewer pixels make it fast enough.
+    `named` is the model that the user asked for, if any.
     """
     device = device or best_device()
-    model = _model(data, device, is_pretrained=True)
+    model = _model(data, device, is_pretrained)
     if model["name"] == DINOV2:
         model["input_size"] = [16 * round(0.75 * side / 16) for side in model["input_size"]]
         model["flip_test"] = False
     if model["name"] != DINOV2 or SPEED_UP * _work(model) > _work(teacher.model_dump()):
         model = _model(data, CPU, is_pretrained=False) | {"flip_test": False}
-    run, labelled = _run_of(model, data, device), len(data.rows("train"))
+    model = model if named is None else named.model_dump(mode="json")
+    run, labelled = _run_of(model, data, device, is_pretrained), len(data.rows("train"))
     most = samples_in(RunSettings.model_validate(run), data)
     samples = max(min(_affordable(model, device), STUDENT_VIEWS[device.type] * taught), most)
     # Labels are better than the teacher's poses, so they fill at least a quarter of each batch.
@@ -83,7 +87,9 @@ def choose_student(
     return run
 
 
-def _run_of(model: dict[str, Any], data: Annotations, device: torch.device) -> dict[str, Any]:
+def _run_of(
+    model: dict[str, Any], data: Annotations, device: torch.device, is_pretrained: bool
+) -> dict[str, Any]:
     settings, on_cpu = ModelSettings.model_validate(model), device.type == "cpu"
     model = model | {"detect": None if settings.is_single_pass else class_to_detect(data)}
     samples, subjects = _affordable(model, device), len(data.rows("train"))
@@ -110,6 +116,7 @@ def _run_of(model: dict[str, Any], data: Annotations, device: torch.device) -> d
         augment |= {"scale": 0.15, "bend": 0.06 * (len(data.skeleton) >= LIMBED)}
         train |= {"batch_size": 8} if on_cpu else {}
         train |= length_of(min(SINGLE_PASS_SHARE * samples, VIEWS[device.type] * subjects))
+    train |= {} if is_pretrained else {"freeze": "none"}  # random layers must learn
     return {"model": model, "augment": augment, "train": train}
 
 

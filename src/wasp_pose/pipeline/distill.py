@@ -19,7 +19,7 @@ from wasp_pose.pipeline.request import overrides_of
 from wasp_pose.pipeline.train import train
 from wasp_pose.prediction.inputs import find_inputs
 from wasp_pose.prediction.loading import open_model
-from wasp_pose.runtime.card import ModelCard, network_digest
+from wasp_pose.runtime.card import ModelCard, network_digest, runtime_of
 from wasp_pose.training.finish import require_model_folder
 
 
@@ -76,10 +76,17 @@ def _student(
 ) -> tuple[RunSettings, PrepareSettings, Path | None]:
     """Its settings, and the model that it starts from: the teacher, if that has its network."""
     slow = ModelCard.read(teacher).model
-    chosen = choose_student(slow, data, taught, CPU if cluster.gpus_per_worker == 0 else None)
+    (given,) = read_run(None, None, overrides)[0].runs.values()
+    is_named = any(text.startswith(("model=", "model.name=")) for text in overrides)
+    chosen = choose_student(
+        slow, data, taught, CPU if cluster.gpus_per_worker == 0 else None,
+        is_pretrained=given.init != "random", named=given.model if is_named else None,
+    )  # fmt: skip
     recipe, name = read_run(None, None, [*overrides_of(chosen), *overrides])
     run = recipe.runs[name]
     start = run.pretrained if run.init in FRESH_STARTS else run.init
-    is_same = run.model.name == slow.name and run.init == "imagenet"
+    is_same = (
+        run.model.name == slow.name and run.init == "imagenet" and runtime_of(teacher) == "torch"
+    )
     init = starting_model(start) if start else teacher if is_same else None
     return run.training(), recipe.prepare, init

@@ -6,6 +6,7 @@ from typing import Any
 import timm
 from torch import Tensor, nn
 
+from wasp_pose.core.errors import UserError
 from wasp_pose.networks.folding import fold
 from wasp_pose.networks.hub import hub_file
 
@@ -28,7 +29,13 @@ class Trunk(nn.Module, ABC):
         Their BatchNorm is folded away. Returns their names.
         """
         layers = dict(self.trunk.named_children())
-        frozen = [*layers][: [*layers].index(self.first_stage) + stages]
+        stem = [*layers].index(self.first_stage)
+        if stem + stages > len(layers):
+            raise UserError(
+                f"train.freeze is {stages}, and this trunk has {len(layers) - stem} layers after "
+                "its stem. For a ResNet or HRNet, use `layer1`."
+            )
+        frozen = [*layers][: stem + stages]
         for name in frozen:
             layers[name].eval().requires_grad_(False)
         fold(self.trunk)
