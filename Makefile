@@ -36,10 +36,10 @@ format: $(READY)
 	.venv/bin/ruff check --fix .
 	.venv/bin/python docs/write_settings.py
 
-# MMPose has packages of its own, which go ahead of ours on its path and share our PyTorch.
-build/mmpose/.ready: benchmarks/mmpose.txt | $(READY)
-	.venv/bin/uv pip install --python .venv/bin/python --target build/mmpose --no-deps --compile-bytecode -r $<
+# Each peer has packages of its own, which go ahead of ours on its path and share our PyTorch.
+build/%/.ready: benchmarks/%.txt | $(READY)
+	.venv/bin/uv pip install --python .venv/bin/python --target $(@D) --no-deps --compile-bytecode -r $<
 	touch $@
 
-bench: $(READY) build/mmpose/.ready
+bench: $(READY) $(patsubst %,build/%/.ready,mmpose ultralytics sleap deeplabcut)
 	.venv/bin/python -m benchmarks.compare "$(DATA)" $(ONLY)

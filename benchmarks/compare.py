@@ -1,14 +1,16 @@
-"""wasp-pose beside MMPose, in turn, on the same work: `make bench`.
+"""wasp-pose beside its peers, in turn, on the same work: `make bench`.
 
     python -m benchmarks.compare DATA [NAME...]
 
-DATA holds `lsp`, `lspet`, `coco` and `mpii`. With names, only those rows are measured.
+DATA holds `bees`, `flies`, `openfield` and `yolo`, and for the rows beside MMPose `lsp`, `lspet`,
+`coco` and `mpii`. With names, only those rows are measured.
 """
 
 import argparse
+import os
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
@@ -16,6 +18,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from benchmarks.footage import FootageBench
 from benchmarks.ours import settings_for
 from benchmarks.sides import REPOSITORY, Row, both, in_turn, ours, peer, wasp
 from benchmarks.time_to_accuracy import test_pck, time_to_accuracy
@@ -29,10 +32,14 @@ from wasp_pose.registry.client import MlflowClient
 from wasp_pose.tasks.build import measure
 
 TARGETS = {
+    "video": 2,
+    "video_sleap": 5,
+    "video_deeplabcut": 50,
+    "first_pose": 5,
     "time_to_accuracy": 5,
     "train": 3,
     "loader": 6,
-    "predict": 2.5,
+    "predict": 5,
     "predict_exported": 5,
     "decode": 5,
 }
@@ -167,17 +174,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*", default=list(TARGETS))
-    options, rows = parser.parse_args(), []
+    parser.add_argument(
+        "--one-core",
+        action="store_true",
+        help="For a busy machine: use one core, and count CPU time in the rows on footage.",
+    )
+    options, rows = parser.parse_intermixed_args(), []
+    if options.one_core:
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     with TemporaryDirectory() as work:
-        bench = Bench(options.data.resolve(), Path(work))
+        folders = options.data.resolve(), Path(work)
+        footage = FootageBench(*folders, "cpu" if options.one_core else "wall")
+        mmpose = cache(partial(Bench, *folders))
         for name in options.names:
-            rows.append(row := getattr(bench, name)())
+            rows.append(row := getattr(footage if hasattr(footage, name) else mmpose(), name)())
             tell(f"{name}: {row.ratio:.2f}× {row.details}")
             write_json(
                 REPOSITORY / "build/bench.json", [asdict(r) | {"ratio": r.ratio} for r in rows]
             )
     print_table(
-        ("name", "ours", "MMPose", "unit", "ratio", "target"),
+        ("name", "ours", "peer", "unit", "ratio", "target"),
         ((r.name, float(r.ours), float(r.peer), r.unit, r.ratio, TARGETS[r.name]) for r in rows),
     )
 

@@ -13,7 +13,12 @@ from typing import Any
 import numpy as np
 
 REPOSITORY = Path(__file__).parents[1]
-PEER_PACKAGES = REPOSITORY / "build" / "mmpose"
+BUILD = REPOSITORY / "build"
+OFFLINE = {  # the peers would otherwise report their use, or install packages
+    "YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(BUILD),
+    "WANDB_MODE": "disabled", "HF_HUB_OFFLINE": "1", "NO_ALBUMENTATIONS_UPDATE": "1",
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+}  # fmt: skip
 ROUNDS = 3
 
 
@@ -31,24 +36,30 @@ class Row:
         return self.peer / self.ours if self.unit == "s" else self.ours / self.peer
 
 
-def _ask(module: str, path: list[Path], task: str, cores: int | None, arguments: dict) -> Any:
-    command = [sys.executable, "-m", module, task, json.dumps(arguments, default=str)]
+def run(command: list, packages: list[Path], *arguments: object) -> str:
+    """The output of a command that has these folders ahead of our own packages."""
+    words = [str(word) for word in (*command, *arguments)]
+    path = [*packages, REPOSITORY, REPOSITORY / "src"]
+    environment = os.environ | OFFLINE | {"PYTHONPATH": os.pathsep.join(map(str, path))}
+    done = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(f"{' '.join(words)} failed:\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
+    return done.stdout
+
+
+def ask(
+    module: str, packages: list[Path], task: str, cores: int | None = None, **arguments: Any
+) -> Any:
+    command = [sys.executable, "-m", module]
     if cores:
         allowed = sorted(os.sched_getaffinity(0))[:cores]
         command = ["taskset", "--cpu-list", ",".join(map(str, allowed)), *command]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, [*path, REPOSITORY]))}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise SystemExit(f"{module} {task} failed:\n{done.stdout[-2000:]}{done.stderr[-4000:]}")
-    return json.loads(done.stdout.splitlines()[-1])
+    output = run(command, packages, task, json.dumps(arguments, default=str))
+    return json.loads(output.splitlines()[-1])
 
 
-def peer(task: str, cores: int | None = None, **arguments: Any) -> Any:
-    return _ask("benchmarks.peer", [PEER_PACKAGES], task, cores, arguments)
-
-
-def ours(task: str, cores: int | None = None, **arguments: Any) -> Any:
-    return _ask("benchmarks.ours", [], task, cores, arguments)
+peer = partial(ask, "benchmarks.peer", [BUILD / "mmpose"])
+ours = partial(ask, "benchmarks.ours", [])
 
 
 def in_turn(**sides: Callable[[], Any]) -> dict[str, Any]:

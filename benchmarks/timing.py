@@ -20,6 +20,16 @@ def per_second(work: Callable[[], Any], items: int = 1, seconds: float = 3, warm
     return items / statistics.median(times)
 
 
+def seconds_each(work: Callable[[], int]) -> dict[str, float]:
+    """By the clock and in CPU time, for each item of work that returns its number of items."""
+    wall, cpu = time.perf_counter(), time.process_time()
+    items = work()
+    return {
+        "wall": (time.perf_counter() - wall) / items,
+        "cpu": (time.process_time() - cpu) / items,
+    }
+
+
 def answer(tasks: dict[str, Any]) -> None:
     """Run the task that the command line names, and print its result as the last line."""
     name, arguments = sys.argv[1:]

@@ -22,7 +22,7 @@ from wasp_pose.runtime.engines import Engine, OnnxEngine
 from wasp_pose.runtime.model import BoxFinder, PoseModel
 
 MANY_STARTS = 3  # processes that had to import PyTorch for one model
-MANY_IMAGES = 3000  # in one job, which then saves more time than the export takes
+MANY_IMAGES = 3000  # in one job, of whose time the export is then a small part
 
 
 def open_fastest(

@@ -1,0 +1,131 @@
+"""From a file to poses, beside Ultralytics, SLEAP-nn and DeepLabCut.
+
+Models and the peers' exports are kept in `build/models`, so that only the first run makes them.
+"""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+
+from benchmarks.sides import BUILD, Row, ask, in_turn, run, wasp
+from wasp_pose.api.cached_export import MANY_STARTS
+from wasp_pose.media.images import images_in
+
+
+class Footage(NamedTuple):
+    labels: str
+    source: str
+    frames: int  # that we are timed on
+    subjects: int | None
+    yolo_size: tuple[int, int]  # its default of 640, in the pictures' shape
+
+
+FOOTAGE = {
+    "bees": Footage("bees", "bees/test", 29, None, (384, 640)),
+    "flies": Footage("flies/clip.slp", "flies/clip.mp4", 120, 2, (640, 640)),
+    "mouse": Footage("openfield", "openfield/videos/m3v1mp4.mp4", 300, 1, (480, 640)),
+}
+YOLO_FRAMES, SLOW_PEER_FRAMES = 29, 4  # a peer does the same work in every frame
+MODELS = BUILD / "models"
+
+yolo = partial(ask, "benchmarks.peer_ultralytics", [BUILD / "ultralytics"])
+sleap = partial(ask, "benchmarks.peer_sleap", [BUILD / "sleap"])
+deeplabcut = partial(ask, "benchmarks.peer_deeplabcut", [BUILD / "deeplabcut"])
+Timed = Callable[[], dict[str, float]]  # seconds for a frame, by each clock
+
+
+class FootageBench:
+    def __init__(self, data: Path, work: Path, clock: str) -> None:
+        self.data, self.work, self.clock = data, work, clock
+        MODELS.mkdir(parents=True, exist_ok=True)
+
+    def video(self) -> Row:
+        """The worse of two ratios counts, each against the faster of YOLO's exports."""
+        speeds = {
+            name: self._speeds(name, fp32=self._yolo(name, False), int8=self._yolo(name, True))
+            for name in ("bees", "flies")
+        }
+        rows = (
+            Row("video", each["ours"], max(each["fp32"], each["int8"]), "frames/s", speeds)
+            for each in speeds.values()
+        )
+        return min(rows, key=lambda row: row.ratio)
+
+    def video_sleap(self) -> Row:
+        if not ((model := MODELS / "sleap-flies") / "best.ckpt").exists():
+            sleap("model", labels=self.data / FOOTAGE["flies"].labels, folder=model)
+        peer = partial(sleap, "video", model=model, source=self._first_frames("flies"))
+        return Row("video_sleap", **self._speeds("flies", peer=peer), unit="frames/s")
+
+    def video_deeplabcut(self) -> Row:
+        files = {"project": self.data / "openfield", "source": self._first_frames("mouse")}
+        peer = partial(deeplabcut, "video", **files, work=self.work)
+        return Row("video_deeplabcut", **self._speeds("mouse", peer=peer), unit="frames/s")
+
+    def first_pose(self) -> Row:
+        """Ours is a trained model's folder, after the starts that put its export in the cache."""
+        photograph = images_in(self.data / FOOTAGE["bees"].source)[0]
+        ours = partial(run, [sys.executable, "-m", "wasp_pose", "predict"], [])
+        ours = partial(ours, self._our_model("bees"), photograph)
+        packages, weights = BUILD / "ultralytics", self._yolo_export("bees", False).parent
+        options = f"model={weights}/yolo26n-pose.pt", f"source={photograph}", "save=False"
+        peer = partial(
+            run, [sys.executable, packages / "bin/yolo", "predict"], [packages], *options
+        )
+        for _ in range(MANY_STARTS):
+            ours()
+        times = in_turn(ours=partial(self._seconds, ours), peer=partial(self._seconds, peer))
+        return Row("first_pose", **times, unit="s")
+
+    def _seconds(self, process: Callable[[], object]) -> float:
+        def now() -> float:
+            used = resource.getrusage(resource.RUSAGE_CHILDREN)
+            return used.ru_utime + used.ru_stime if self.clock == "cpu" else time.perf_counter()
+
+        started = now()
+        process()
+        return now() - started
+
+    def _speeds(self, name: str, **peers: Timed) -> dict[str, float]:
+        footage = FOOTAGE[name]
+        ours = partial(
+            ask, "benchmarks.our_video", [], "video", model=self._our_model(name),
+            source=self.data / footage.source, frames=footage.frames, subjects=footage.subjects,
+        )  # fmt: skip
+        sides = {"ours": ours, **peers}.items()
+        return in_turn(**{key: lambda side=side: 1 / side()[self.clock] for key, side in sides})
+
+    def _our_model(self, name: str) -> Path:
+        if not (model := MODELS / name).exists():
+            wasp("train", self.data / FOOTAGE[name].labels, "--out", model, cwd=self.work)
+        return model
+
+    def _yolo(self, name: str, int8: bool) -> Timed:
+        model, footage = self._yolo_export(name, int8), FOOTAGE[name]
+        options = {"source": self.data / footage.source, "size": footage.yolo_size}
+        return partial(yolo, "video", model=model, **options, frames=YOLO_FRAMES)
+
+    def _yolo_export(self, name: str, int8: bool) -> Path:
+        folder = MODELS / f"yolo-{name}-{'int8' if int8 else 'fp32'}"
+        if not any(folder.glob("*_openvino_model/metadata.yaml")):
+            folder.mkdir(exist_ok=True)
+            labels = self.data / "yolo" if int8 else None
+            yolo("export", folder=folder, size=FOOTAGE[name].yolo_size, labels=labels)
+        return next(folder.glob("*_openvino_model"))
+
+    def _first_frames(self, name: str) -> Path:
+        """A short copy of the video, for peers that take a whole file."""
+        copy = self.work / f"{name}.mp4"
+        with av.open(self.data / FOOTAGE[name].source) as video, av.open(copy, "w") as out:
+            stream = out.add_stream_from_template(video.streams.video[0])
+            for packet in islice(video.demux(video=0), SLOW_PEER_FRAMES):
+                packet.stream = stream
+                out.mux(packet)
+        return copy
