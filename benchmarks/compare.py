@@ -143,7 +143,7 @@ class Bench:
     def predict_exported(self) -> Row:
         """int8 counts if it loses under 1 PCK on the LSP model of `time_to_accuracy`."""
         if not (models := sorted(self.work.glob("ours-*"))):
-            recipe = "--params", REPOSITORY / "pipelines/lsp-cpu/params.yaml", "train.epochs=3"
+            recipe = "--params", REPOSITORY / "benchmarks/lsp-resnet18.yaml", "train.epochs=3"
             wasp(
                 "train",
                 self.data / "lsp",

@@ -68,7 +68,7 @@ def peer_scores(data: Path, work: Path) -> dict[float, float]:
 
 
 def race(data: Path, work: Path, scores: dict[float, float]) -> Row:
-    bar, recipe = max(scores.values()), REPOSITORY / "pipelines/lsp-cpu/params.yaml"
+    bar, recipe = max(scores.values()), REPOSITORY / "benchmarks/lsp-resnet18.yaml"
     for epochs in OUR_EPOCHS:
         started, out = time.monotonic(), work / f"ours-{epochs}"
         options = "--params", recipe, "--out", out, f"train.epochs={epochs}"

@@ -68,5 +68,7 @@ def _export_if_faster(folder: Path, out: Path) -> None:
     tell("Keeping a faster form of this model in the cache. This is done once.")
     try:
         write_export(folder, out, "onnx")
+    except OSError:  # such as a full disk, so a later job tries again
+        raise
     except Exception as error:  # the exporter has types of its own, and the job can go on
         tell(f"The export failed, so the model runs in PyTorch: {str(error)[:200]}")

@@ -31,7 +31,7 @@ def evaluate(
 
     Args:
         data: The labels: a folder, a file, an archive, a URL or a prepared folder.
-        model: A model's folder, `models:/NAME@ALIAS` or `models:/NAME/VERSION`.
+        model: A model's folder, `models:/NAME@ALIAS`, `models:/NAME/VERSION` or "people".
         predictions: A results file to score, in place of a model.
         split: The split to score. By default it is the reported one.
         boxes: A detector's boxes in COCO's results format, to run the model on.

@@ -58,7 +58,7 @@ def export(
     """Export a model, and check it against PyTorch. Nothing is saved unless it passes.
 
     Args:
-        model: A model's folder, `models:/NAME@ALIAS` or `models:/NAME/VERSION`.
+        model: A model's folder, `models:/NAME@ALIAS`, `models:/NAME/VERSION` or "people".
         out: The folder to write.
         format: `onnx` or `openvino`. The default is `onnx`, or `openvino` with `int8`.
         int8: A data set. The model is quantised, and calibrated on its training split.

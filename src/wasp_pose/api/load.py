@@ -14,7 +14,7 @@ def load(
 
     Args:
         model: The folder of a trained or exported model, or a registered model such as
-            `models:/NAME@champion` or `models:/NAME/3`.
+            `models:/NAME@champion` or `models:/NAME/3`, or "people" for the ready-trained one.
         precision: "auto" for the fastest number format and runtime of this machine, or "fp32".
         detector: The hub name or folder of an object detector that finds the subjects' boxes.
             Or a function from an RGB array to its boxes, in the form that `predict` takes.

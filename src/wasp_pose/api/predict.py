@@ -53,7 +53,7 @@ def predict(
     """Find poses, and write them as they come. To get them as arrays, use `wasp_pose.load`.
 
     Args:
-        model: A model's folder, or a registered model such as `models:/NAME@champion`.
+        model: A model's folder, a registered model such as `models:/NAME@champion`, or "people".
         inputs: Images, videos and folders. Or one live source: a camera's number, or the URL of
             an RTSP or HTTP stream. Ctrl-C ends a live source and saves its results.
         boxes: A JSON file with the subjects' boxes, in COCO's results format.

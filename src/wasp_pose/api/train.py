@@ -29,7 +29,7 @@ def train(
         data: A data set's folder, archive or URL, a prepared folder, or a list of them.
             The first one gives the skeleton and the validation data.
         out: The folder to save the model in.
-        init: A model to start from, or the file of an HRNet checkpoint.
+        init: A model to start from, such as "people", or the file of an HRNet checkpoint.
         settings: Values that win over all others, nested as in params.yaml. Dotted keys work too,
             and so does a list of texts such as "train.epochs=5".
         model: The architecture, which is one of the names that `models` lists.
