@@ -21,12 +21,20 @@ from wasp_pose.core.files import write_json
 from wasp_pose.data.annotations import Annotations
 from wasp_pose.evaluation.whole_pictures import pictures_of
 from wasp_pose.formats.read import read_dataset
+from wasp_pose.runtime.card import CARD
 
 TRAIN = {"optimiser": "muon", "lr": 0.002, "freeze": "layer1", "peak_weight": 10}
 PEOPLE = {
-    "model": {"name": "unipose-resnet18", "input_size": [160, 128], "heatmap_stride": 4},
-    "augment": {"scale": 0.2, "rotation": 20, "light": 0.25, "colour": 0.1},
-    "train": TRAIN | {"batch_size": 16, "epochs": 20, "validate_every": 20},
+    "resnet18": {
+        "model": {"name": "unipose-resnet18", "input_size": [160, 128], "heatmap_stride": 4},
+        "augment": {"scale": 0.2, "rotation": 20, "light": 0.25, "colour": 0.1},
+        "train": TRAIN | {"batch_size": 16, "epochs": 20, "validate_every": 20},
+    },
+    "dinov2": {
+        "model": {"name": "unipose-dinov2-small", "input_size": [160, 128]},
+        "augment": {"scale": 0.15, "rotation": 12},
+        "train": TRAIN | {"batch_size": 8, "epochs": 5, "validate_every": 5, "freeze": 6},
+    },
 }
 FLIES = {
     "model": {
@@ -34,7 +42,7 @@ FLIES = {
         "flip_test": False, "second_look": False,
     },
     "augment": {"scale": 0.15, "rotation": 180, "rotation_chance": 1, "bend": 0.06},
-    "train": TRAIN | {"batch_size": 8, "epochs": 1, "samples_per_epoch": 1500},
+    "train": TRAIN | {"batch_size": 8, "epochs": 1, "samples_per_epoch": 1000},
 }  # fmt: skip
 POOL, SCORED = 1200, range(1200, 1500, 10)  # of the flies' frames
 
@@ -67,7 +75,7 @@ def export(data: Annotations, folder: Path, **splits: np.ndarray | range) -> Pat
 
 
 def swaps(root: Path) -> None:
-    """Two sets of 400 labels have 20 swapped each. The model trains on the first."""
+    """Two sets of 400 labels have 20 swapped each. The models train on the first."""
     lsp = read_dataset(root / "lsp")
     for number, name in enumerate(("these labels", "400 other labels")):
         rows = np.arange(400) + 400 * number
@@ -79,11 +87,12 @@ def swaps(root: Path) -> None:
         data = lsp.with_instances(replace(lsp.instances, **columns))
         held_out = {"val": range(800, 850), "test": range(850, 860)}
         labels = export(data, Path(f"lsp-{number}"), train=rows, **held_out)
-        if number == 0:
-            wasp_pose.train(labels, "people-0", settings=PEOPLE)
-        listed = wasp_pose.check(labels / "train.json", model="people-0", count=40)["suspects"]
-        hits = np.isin([int(Path(each["file"]).stem) for each in listed], swapped)
-        print(f"Trained on {name}: {hits.sum()} of 20 in the first 40, {hits[:20].sum()} in 20")
+        for model, settings in PEOPLE.items():
+            if not Path(model, CARD).exists():
+                wasp_pose.train(labels, model, settings=settings)
+            listed = wasp_pose.check(labels / "train.json", model=model, count=40)["suspects"]
+            hits = np.isin([int(Path(each["file"]).stem) for each in listed], swapped).sum()
+            print(f"{model}, trained on {name}: {hits} of 20 are among the first 40")
 
 
 def frames(root: Path) -> None:
@@ -99,7 +108,7 @@ def frames(root: Path) -> None:
         drawn = np.random.default_rng(seed).permutation(POOL)
         first, others, validation = drawn[:20], drawn[20:40], drawn[40:43]
         settings = FLIES | {"train": FLIES["train"] | {"seed": seed}}
-        labels = export(flies, Path(f"flies-{seed}"), train=first, val=validation)
+        labels = export(flies, Path("flies"), train=first, val=validation)
         export(flies, labels, test=SCORED)
         wasp_pose.train(labels, f"first-{seed}", settings=settings)
         (labels / "test.json").unlink()  # `suggest` must not know those frames

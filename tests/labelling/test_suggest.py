@@ -14,13 +14,14 @@ import yaml
 from PIL import Image
 
 import wasp_pose
-from support import exports, poses_at, write_json
+from support import exports, labelled, poses_at, write_json
 from support.commands import wasp_here
 from support.layouts import write_picture, write_video
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import read_json
 from wasp_pose.core.skeleton import Skeleton
 from wasp_pose.formats.read import read_dataset
+from wasp_pose.formats.uncorrected import marked, without_uncorrected
 from wasp_pose.labelling import candidates
 from wasp_pose.media.images import read_image
 from wasp_pose.media.video import read_frames
@@ -169,6 +170,13 @@ def test_the_mark_survives_an_export_in_another_format(suggested):
     for layout in (exports.cvat, exports.yolo):
         with pytest.raises(UserError, match="nobody has corrected"):
             read_dataset(layout(Path(layout.__name__), items, JOINTS))
+
+
+def test_single_points_that_have_the_mark_by_chance_stay_labels():
+    points = np.random.default_rng(0).uniform(0, 500, (30_000, 1, 2)).round(2)
+    assert np.isclose(marked(points), points, atol=1e-4, rtol=0).all(axis=-1).any()
+    data = labelled(Skeleton(("centre",)), "oks", points)
+    assert without_uncorrected(data) is data
 
 
 def test_label_studio_round_trip(suggested):

@@ -16,6 +16,7 @@ from wasp_pose.data.annotations import Annotations, count_note
 RECORD = "suggested.json"  # marks a folder that `suggest` wrote
 FRACTIONS = np.array([0.07, 0.19])  # of x and y. CVAT keeps two decimals.
 TOLERANCE = 0.004  # pixels, for tools that store shares of the picture or 32-bit numbers
+BY_CHANCE = 1e-3  # of single points: ten times as many as lie on the mark in people's labels
 
 
 def marked(keypoints: np.ndarray) -> np.ndarray:
@@ -29,7 +30,8 @@ def without_uncorrected(data: Annotations) -> Annotations:
     has_mark = (abs(instances.keypoints - marked(instances.keypoints)) < TOLERANCE).all(axis=-1)
     is_pose = instances.labelled.any(axis=1)
     uncorrected = is_pose & has_mark.all(axis=1, where=instances.labelled)
-    if not uncorrected.any():
+    joints = instances.labelled.sum(axis=1)
+    if joints[uncorrected].sum() <= BY_CHANCE * (joints == 1).sum():
         return data
     if (uncorrected == is_pose).all():
         raise UserError(
