@@ -31,9 +31,10 @@ PEOPLE = {
         "train": TRAIN | {"batch_size": 16, "epochs": 20, "validate_every": 20},
     },
     "dinov2": {
-        "model": {"name": "unipose-dinov2-small", "input_size": [160, 128]},
+        "model": {"name": "unipose-dinov2-small", "input_size": [208, 160], "heatmap_stride": 8},
         "augment": {"scale": 0.15, "rotation": 12},
-        "train": TRAIN | {"batch_size": 8, "epochs": 5, "validate_every": 5, "freeze": 6},
+        "train": TRAIN
+        | {"batch_size": 4, "epochs": 5, "validate_every": 5, "freeze": 9, "lr": 0.003},
     },
 }
 FLIES = {

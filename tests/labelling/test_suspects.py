@@ -85,7 +85,7 @@ def test_only_the_joints_that_the_model_has_are_checked(labels, scripted, capsys
         wasp_pose.check(labels, model="m")
 
 
-def test_a_crop_model_finds_labels_that_were_swapped_after_it_learnt_them(learnt):
+def test_a_crop_model_finds_labels_that_were_swapped_after_it_learnt_them(learnt, capsys):
 
     data = read_dataset(learnt / "original")
     items = exports.from_dataset(data, data.rows("train")[:60])
@@ -95,3 +95,4 @@ def test_a_crop_model_finds_labels_that_were_swapped_after_it_learnt_them(learnt
     found = wasp_pose.check(labels, model=learnt / "model", count=6)["suspects"]
     swapped = {Path(each["file"]).name for each in found if each["kind"] == "swapped sides"}
     assert len(swapped & {item.path.name for item in items[:4]}) >= 3
+    assert "The model trained on" in capsys.readouterr().err

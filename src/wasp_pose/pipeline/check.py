@@ -19,6 +19,7 @@ from wasp_pose.data.augment import Draws, augmented_transforms
 from wasp_pose.data.shards import is_prepared
 from wasp_pose.data.survey import Survey
 from wasp_pose.evaluation.crops import crops_of
+from wasp_pose.evaluation.learnt import Learnt, learnt_images
 from wasp_pose.evaluation.report.pictures import subject_crops
 from wasp_pose.formats.pose_table import picture_name
 from wasp_pose.labelling import suspect_pictures
@@ -80,6 +81,12 @@ def suspect_findings(
     is_sheet = draw is not None and draw.suffix.lower() in DRAWING_SUFFIXES
     if draw is not None:
         (_require_ours if is_sheet else suspect_pictures.require_room)(draw)
+    folder = model.estimator.folder
+    if folder and len(learnt := learnt_images([Learnt.read(folder)], data, "train")):
+        tell(
+            f"The model trained on {len(learnt):,} of these pictures, and cannot show a mistake "
+            "that it has learnt by heart. A model that has not seen them may show more."
+        )
     data = with_shared_joints(data, model)
     ranked = rank_suspects(data, answers_of(model, data))
     listed = ranked[:count]
