@@ -120,7 +120,7 @@ def test_a_second_round_adds_other_frames_and_replaces_no_file(format, suggested
         read_dataset(out)
     for path in contents(out):
         if path.suffix not in (".png", ".zip") and path.name != "suggested.json":
-            path.write_text("a person's work")
+            path.write_text("by: a person")
     before = contents(out)
     second = wasp_pose.suggest(clip, out, model="m", count=3)
     assert len({each.frame for each in first + second}) == 6
@@ -187,6 +187,22 @@ def test_label_studio_round_trip(suggested):
     tasks[0]["annotations"][0]["result"][1]["value"] |= {"x": 500 / 80, "y": 600 / 64}
     write_json(out / "project-1.json", tasks)
     assert_only_the_corrected_pose_is_a_label(out, picked[0].file)
+
+
+def test_an_export_that_rounds_the_mark_away_is_refused(suggested):
+    out, picked = suggested("label-studio")
+    triplets = np.dstack([POINTS.round(), np.full((2, 3), 2)])
+    items = [exports.Labelled(out / each.file, "train", triplets) for each in picked]
+    write_json(out / "result.json", exports.coco_contents(items, JOINTS))
+    with pytest.raises(UserError, match="export as JSON"):
+        read_dataset(out)
+
+
+def test_a_later_round_keeps_the_individuals_of_deeplabcuts_project(suggested, clip, capsys):
+    wasp_pose.suggest(clip, "out", count=2, format="dlc")
+    suggested("dlc")
+    table = pd.read_hdf("out/labeled-data/my_clip/machinelabels-iter1.h5")
+    assert table.shape == (3, 3 * len(JOINTS)) and "has room for 1" in capsys.readouterr().err
 
 
 def test_deeplabcut_round_trip(suggested):

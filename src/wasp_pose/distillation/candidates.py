@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from wasp_pose.core.console import tell, with_progress
@@ -18,7 +17,7 @@ from wasp_pose.core.parallel import map_ahead
 from wasp_pose.data.annotations import Annotations, count_note
 from wasp_pose.data.recordings import numbered_series, picture_name
 from wasp_pose.evaluation.whole_pictures import pictures_of
-from wasp_pose.media.images import UnreadableImage, read_image
+from wasp_pose.media.images import UnreadableImage, grey_thumbnail, read_image
 from wasp_pose.media.video import is_video, read_frames
 
 THUMBNAIL = 32
@@ -133,6 +132,5 @@ def _compared(paths: Sequence[Path], data: Annotations) -> Iterator[Candidate]:
 
 
 def _thumbnail(image: np.ndarray) -> np.ndarray:
-    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-    small = cv2.resize(grey, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA).astype("f4")
-    return (small - small.mean()).ravel()
+    small = grey_thumbnail(image, THUMBNAIL).astype(np.float32)
+    return small - small.mean()

@@ -57,7 +57,7 @@ def read_dataset(source: str | Path, labels: LabelSettings | None = None) -> Ann
     if data is None and (path / RECORD).is_file():
         raise UserError(
             f"{path} holds frames from `suggest`, and no labels yet. Label or correct them in "
-            "your tool, and save its export in that folder."
+            "your tool, and save its export in that folder. A zip file must be unpacked."
         )
     if data is None and (archives := archives_in(path)):
         data = _read(unpack(archives, extras=path if path.is_dir() else None), labels)

@@ -14,11 +14,12 @@ from wasp_pose.core.errors import UserError, suggestion
 from wasp_pose.core.files import replacing, write_json
 from wasp_pose.core.geometry import enclosing_boxes
 from wasp_pose.core.poses import Poses
+from wasp_pose.core.settings.reading import read_yaml
 from wasp_pose.core.skeleton import Skeleton
 from wasp_pose.formats import deeplabcut_writer, sleap_writer
 from wasp_pose.formats.deeplabcut import LABELS_FOLDER
 from wasp_pose.formats.predicted import AUTHOR, Header, Source
-from wasp_pose.formats.uncorrected import marked
+from wasp_pose.formats.uncorrected import UNPACK, marked
 from wasp_pose.formats.writers import open_results
 
 
@@ -77,14 +78,15 @@ def _write_cvat(work: Round) -> str:
             archive.write(work.folder / picture.file, PurePosixPath(picture.file).name)
     advice = f"In CVAT, create a task from {work.file('.zip')}"
     if not len(work.skeleton):
-        return f"{advice}, with a skeleton label."
+        return f"{advice}, with a skeleton label. {UNPACK}"
     if not (labels := work.folder / "cvat-labels.json").exists():
         write_json(labels, [_cvat_label(work)])
     advice += f", with {labels.name} as its raw labels."
     if not any(len(picture.poses) for picture in work.pictures):
-        return advice
+        return f"{advice} {UNPACK}"
     _write_xml(work.file(".xml"), _cvat_annotations(work))
-    return f"{advice} Upload {work.file('.xml').name} as 'CVAT 1.1', and later export over it."
+    labels_file = work.file(".xml").name
+    return f"{advice} Upload {labels_file} as 'CVAT 1.1'. {UNPACK}"
 
 
 def _cvat_label(work: Round) -> dict[str, Any]:
@@ -159,7 +161,7 @@ def _write_label_studio(work: Round) -> str:
         for number, joint in enumerate(work.skeleton.joints):
             SubElement(points, "Label", value=joint, model_index=str(number))
         _write_xml(interface, view)
-    return f"{advice} The labelling interface is in {interface.name}."
+    return f"{advice} The labelling interface is in {interface.name}. Export as JSON."
 
 
 def _label_studio_task(work: Round, picture: Picture) -> dict[str, Any]:
@@ -195,18 +197,24 @@ def _in_labelled_data(recording: str, stem: str, frame: int | None) -> str:
 
 def _write_deeplabcut(work: Round) -> str:
     """As DeepLabCut's own outlier frames, whose `machinelabels` it refines into `CollectedData`."""
-    most = max(len(picture.poses) for picture in work.pictures)
-    folders: dict[Path, list[Picture]] = {}
-    for picture in work.pictures:
-        poses = _padded(replace(picture.poses, keypoints=marked(picture.poses.keypoints)), most)
-        own = folders.setdefault((work.folder / picture.file).parent, [])
-        own.append(picture._replace(poses=poses))
-    for folder, pictures in folders.items() if most else ():
-        _write_results(folder / f"machinelabels-iter{work.number - 1}.h5", work, pictures)
+    found = max(len(picture.poses) for picture in work.pictures)
     if not (config := work.folder / "config.yaml").exists():
         with replacing(config) as draft:
-            YAML().dump(_deeplabcut_config(work, most), draft)
-    return f"Open each folder of {work.folder / LABELS_FOLDER} in DeepLabCut's labelling tool."
+            YAML().dump(_deeplabcut_config(work, found), draft)
+    project = read_yaml(config)  # the tables must have its individuals, which the user may change
+    most = len(project.get("individuals") or ()) if project.get("multianimalproject") else 1
+    folders: dict[Path, list[Picture]] = {}
+    for picture in work.pictures:
+        poses = replace(picture.poses, keypoints=marked(picture.poses.keypoints))
+        poses = _padded(poses[:most], most)
+        own = folders.setdefault((work.folder / picture.file).parent, [])
+        own.append(picture._replace(poses=poses))
+    for folder, pictures in folders.items() if found else ():
+        _write_results(folder / f"machinelabels-iter{work.number - 1}.h5", work, pictures)
+    advice = f"Open each folder of {work.folder / LABELS_FOLDER} in DeepLabCut's labelling tool."
+    if found > most:
+        advice += f" The model found up to {found} subjects, and {config.name} has room for {most}."
+    return advice
 
 
 def _padded(poses: Poses, count: int) -> Poses:

@@ -10,10 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from wasp_pose.core.errors import UserError
+from wasp_pose.core.files import read_json
 from wasp_pose.core.geometry import enclosing_boxes
 from wasp_pose.data.annotations import Annotations, count_note
 
 RECORD = "suggested.json"  # marks a folder that `suggest` wrote
+UNPACK = "CVAT exports a zip file: unpack it, and save its XML file in the folder as round-N.xml."
 FRACTIONS = np.array([0.07, 0.19])  # of x and y. CVAT keeps two decimals.
 TOLERANCE = 0.004  # pixels, for tools that store shares of the picture or 32-bit numbers
 BY_CHANCE = 1e-3  # of single points: ten times as many as lie on the mark in people's labels
@@ -26,6 +28,7 @@ def marked(keypoints: np.ndarray) -> np.ndarray:
 
 def without_uncorrected(data: Annotations) -> Annotations:
     """Beside a corrected pose, an uncorrected one becomes a region that is not learnt or scored."""
+    _require_exact_points(data)
     instances = data.instances
     has_mark = (abs(instances.keypoints - marked(instances.keypoints)) < TOLERANCE).all(axis=-1)
     is_pose = instances.labelled.any(axis=1)
@@ -37,6 +40,7 @@ def without_uncorrected(data: Annotations) -> Annotations:
         raise UserError(
             f"{data.root} holds only model-labelled poses from `suggest`, which nobody has "
             "corrected. Each becomes a label when you move at least one of its joints."
+            + f" {UNPACK}" * (data.format == "cvat")
         )
     notes = count_note(
         "Model-labelled poses from `suggest` in which no joint was moved, which are left out",
@@ -55,3 +59,15 @@ def without_uncorrected(data: Annotations) -> Annotations:
     instances = instances[np.isin(instances.images, kept)]
     instances = replace(instances, images=np.searchsorted(kept, instances.images))
     return replace(data, images=data.images[kept], instances=instances, notes=(*data.notes, *notes))
+
+
+def _require_exact_points(data: Annotations) -> None:
+    """Label Studio's COCO export rounds to whole pixels, which erases the mark."""
+    if data.format != "coco" or not (data.root / RECORD).is_file():
+        return
+    record = read_json(data.root / RECORD)
+    if record["format"] == "label-studio" and any(each["poses"] for each in record["pictures"]):
+        raise UserError(
+            f"{data.root} has poses from `suggest`, and Label Studio's COCO export does not tell "
+            "which of them were corrected. Replace it with an export as JSON."
+        )

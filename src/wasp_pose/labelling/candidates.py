@@ -6,15 +6,14 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from wasp_pose.core.console import with_progress
 from wasp_pose.formats.predicted import Source
-from wasp_pose.media.images import UnreadableImage, read_image
+from wasp_pose.media.images import UnreadableImage, grey_thumbnail, read_image
 from wasp_pose.media.video import read_frames, stated_frames
 
-THUMBNAIL = 64, 64
+THUMBNAIL = 64
 SAME_PICTURE = 2  # grey levels, by which compression may change a thumbnail's pixels
 LONGER_THAN_STATED = 10  # times. A video's header may count only a part of its frames.
 
@@ -26,8 +25,7 @@ class Candidate(NamedTuple):
 
 
 def thumbnail_of(picture: np.ndarray) -> np.ndarray:
-    grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
-    return cv2.resize(grey, THUMBNAIL, interpolation=cv2.INTER_AREA).ravel()
+    return grey_thumbnail(picture, THUMBNAIL)
 
 
 def sample(sources: Sequence[Source], most: int, problems: list[str]) -> list[Candidate]:

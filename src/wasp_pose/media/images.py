@@ -204,6 +204,12 @@ def visible_files(folder: Path, pattern: str) -> list[Path]:
     )
 
 
+def grey_thumbnail(image: np.ndarray, side: int) -> np.ndarray:
+    """(side²,) grey levels, by which pictures are compared."""
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    return cv2.resize(grey, (side, side), interpolation=cv2.INTER_AREA).ravel()
+
+
 def images_in(source: Path, suffixes: set[str] = SUFFIXES) -> list[Path]:
     """A file itself, or a folder's images at any depth, with frame2 before frame10.
 
