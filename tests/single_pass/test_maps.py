@@ -56,6 +56,15 @@ def test_rough_offsets_give_each_subject_its_exact_joints(seed):
     assert found == pytest.approx(joints[np.argsort(joints.mean(axis=1) @ [1, 3])], abs=0.15)
 
 
+def test_a_joint_far_from_its_usual_place_is_found_by_its_own_heatmap():
+    usual = crowd(np.random.default_rng(0), count=1)
+    spread = usual.copy()
+    spread[0, 0, 0] += 0.45 * np.hypot(*np.ptp(usual[0], axis=0))
+    maps = ideal_maps(usual)
+    maps[0] = ideal_maps(spread)[0]
+    assert grouped(maps) == pytest.approx(spread, abs=0.15)
+
+
 def test_mirrored_maps_are_the_maps_of_the_mirrored_subjects():
     joints = crowd(np.random.default_rng(0), count=1)
     mirrored = joints[:, LSP.mirror_order] * [-1, 1] + [63, 0]

@@ -1,9 +1,10 @@
 # Do WASP and the Gaussian modulation help? Each variant trains with three seeds, as NAME-SEED.
+# It is sized for about an hour on 2 cores. On a GPU, raise the input sizes and the epochs.
 synthetic: {}
 data:
   lsp: ../../../data/lsp
   lspet: ../../../data/lspet
-prepare: {resolution: 224, context: 2.5}
+prepare: {resolution: 160, context: 2.5}
 
 runs:
   # The waterfall, on an ImageNet ResNet-18.
@@ -12,14 +13,15 @@ runs:
     init: imagenet
     model: &resnet
       name: unipose-resnet18
-      input_size: [176, 144]
+      input_size: [128, 96]
       heatmap_stride: 8
       rates: [1, 2, 3, 4]
       sigma: 0.9
     augment: {scale: 0.2, rotation: 20}
     train: &seed0
-      epochs: 26
-      batch_size: 32
+      epochs: 3
+      samples_per_epoch: 1600
+      batch_size: 16
       mix: [1, 1]
       optimiser: muon
       lr: 0.003
@@ -46,8 +48,8 @@ runs:
   output-0: &output
     <<: *wasp
     init: random
-    model: &hrnet {name: omnipose-w18, input_size: [160, 128], modulation: output}
-    train: &hrnet0 {<<: *seed0, epochs: 10, samples_per_epoch: 6400, batch_size: 64, freeze: none}
+    model: &hrnet {name: omnipose-w18, input_size: [96, 64], modulation: output}
+    train: &hrnet0 {<<: *seed0, epochs: 4, freeze: none}
   output-1: {<<: *output, train: &hrnet1 {<<: *hrnet0, seed: 1}}
   output-2: {<<: *output, train: &hrnet2 {<<: *hrnet0, seed: 2}}
 

@@ -17,8 +17,9 @@ from wasp_pose.runtime.decoding import refine
 
 MIN_PEAK = 0.05  # lower ones are noise
 MAX_SUBJECTS = 5000  # in one picture; the weakest centres are dropped
-OFFSET_ERROR = 0.12  # how far an offset usually misses its joint, as a share of the subject's size
-MAX_REACH = 16  # cells around the end of an offset, in which the joint's peak is looked for
+# An offset gives a joint's usual place. A spread wing or a stretched limb lies far from there.
+REACH = 0.5  # subject sizes around the end of an offset, in which the joint's peak is looked for
+REACH_CELLS = 2.5, 24  # the bounds of that
 
 
 class Subjects(NamedTuple):
@@ -83,12 +84,12 @@ def mirror(heatmaps: np.ndarray, joint_order: np.ndarray) -> np.ndarray:
 def _likeliest_peaks(heatmaps: np.ndarray, guesses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The (N, K, 2) cell of the best peak near each guess, and its affinity: 0 if there is none."""
     sizes = np.hypot(*enclosing_boxes(guesses)[:, 2:].T)
-    spreads = np.maximum(OFFSET_ERROR * sizes, 1)[:, None, None, None]
-    reach = min(math.ceil(2.5 * spreads.max(initial=1)), MAX_REACH)
+    radii = np.clip(REACH * sizes, *REACH_CELLS)[:, None, None, None]
+    reach = math.ceil(radii.max(initial=1))
     heights, x, y = _windows(np.stack([_only_peaks(each) for each in heatmaps]), guesses, reach)
     guess_x, guess_y = guesses[..., 0, None, None], guesses[..., 1, None, None]
-    squared = ((x - guess_x) ** 2 + (y - guess_y) ** 2) / spreads**2
-    affinities = heights * np.exp(-squared / 2) * (squared < 2.5**2)
+    squared = ((x - guess_x) ** 2 + (y - guess_y) ** 2) / radii**2
+    affinities = heights * (squared < 1) / (1 + 4 * squared)  # halved at half of the radius
     affinities = affinities.reshape(*guesses.shape[:2], (2 * reach + 1) ** 2)
     rows, columns = np.divmod(affinities.argmax(axis=-1)[..., None], 2 * reach + 1)
     cells = np.take_along_axis(x[..., 0, :], columns, -1), np.take_along_axis(y[..., 0], rows, -1)
