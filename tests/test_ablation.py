@@ -83,6 +83,7 @@ def test_dvc_repro_trains_the_variants_and_writes_the_table(tmp_path):
     write_yaml(folder / "rows.yaml", rows)
     names = [f"{variant}-{seed}" for variant in ("plain", "wasp") for seed in (0, 1)]
     small = "init=random", "model.input_size=[32,32]", "train.epochs=1", "train.batch_size=8"
+    small += ("train.samples_per_epoch=16",)
     changes = [f"runs.{name}.{change}" for name in names for change in small]
     params = read_recipe(folder / "training" / "params.yaml", changes).model_dump(mode="json")
     params["runs"] = {name: params["runs"][name] for name in names}

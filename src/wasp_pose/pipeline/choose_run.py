@@ -24,8 +24,7 @@ FULL_FRAME = 0.7  # a subject that fills less of a whole image gets a larger inp
 
 SINGLE_PASS_SHARE = 0.45  # of those multiply-adds, as its steps are small and its pictures large
 SINGLE_PASS_PIXELS = {"cpu": 96, "cuda": 128}  # the span of the usual subject's joints
-SWARM, COARSE_PIXELS = 4, 64  # with more subjects in a picture, a window must show neighbours too
-LIMBED = 10  # joints. So many mark thin limbs, which need more pixels and take many poses.
+LIMBED = 10  # joints. So many mark thin limbs, which take many poses.
 MAX_ZOOM = 1.5  # enlarging small subjects further shows no more, and slows every prediction
 VIEWS = {"cpu": 150, "cuda": 1000}  # of each subject, after which more windows teach little
 PARTS = 10  # the epochs of a run whose length does not follow from the size of the data
@@ -159,11 +158,8 @@ def _model(data: Annotations, device: torch.device, is_pretrained: bool) -> dict
     is_framed = whole and np.median(sizes) >= FILLING * _picture_side(data, pictures)
     has_pictures = not is_prepared(data.root) or Prepared(data.root).settings.whole_pictures
     if data.metric == "oks" and data.instances.joints_3d is None and has_pictures and not is_framed:
+        span = min(SINGLE_PASS_PIXELS[device.type], max(round(MAX_ZOOM * np.median(sizes)), 32))
         # A training window holds the larger subjects too, with room around them.
-        is_swarm = len(rows) > SWARM * len(data.labelled_images("train"))
-        is_coarse = on_cpu and is_swarm and len(data.skeleton) < LIMBED
-        span = COARSE_PIXELS if is_coarse else SINGLE_PASS_PIXELS[device.type]
-        span = min(span, max(round(MAX_ZOOM * np.median(sizes)), 32))
         window = span * min(1.25 * np.percentile(sizes, 90) / np.median(sizes), 4)
         side = max(32 * round(window / 32), 32 * math.ceil(1.3 * span / 32), 128)
         name = f"unipose-single-pass-{trunk}"
