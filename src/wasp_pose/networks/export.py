@@ -39,11 +39,12 @@ def write_graph(
     with _quietly():
         graph = _trace(network)
         if format == "onnx":
-            onnx.save(_quantised(graph, calibration) if calibration else graph, folder / ONNX)
+            graph = _quantised(graph, network, calibration) if calibration else graph
+            onnx.save(graph, folder / ONNX)
             return
         openvino = import_quietly("openvino", "export")
         model = openvino.Core().read_model(io.BytesIO(graph.SerializeToString()))
-        model = _quantised(model, calibration) if calibration else model
+        model = _quantised(model, network, calibration) if calibration else model
         openvino.save_model(model, folder / OPENVINO, compress_to_fp16=False)
 
 
@@ -67,9 +68,13 @@ def _trace(network: PoseNetwork) -> Any:
     return graph
 
 
-def _quantised(model: Any, calibration: list[Arrays]) -> Any:
+def _quantised(model: Any, network: PoseNetwork, calibration: list[Arrays]) -> Any:
+    """A transformer's few very large activations need NNCF's own scheme, with SmoothQuant."""
     nncf = import_quietly("nncf", "export")
-    return nncf.quantize(model, nncf.Dataset(calibration), subset_size=len(calibration))
+    is_transformer = any(isinstance(layer, nn.LayerNorm) for layer in network.modules())
+    kind = nncf.ModelType.TRANSFORMER if is_transformer else None
+    dataset = nncf.Dataset(calibration)
+    return nncf.quantize(model, dataset, subset_size=len(calibration), model_type=kind)
 
 
 def calibration_inputs(network: PoseNetwork, crops: np.ndarray) -> list[Arrays]:

@@ -70,8 +70,10 @@ class Embedding(nn.Module):
         self.register_buffer("across", _resizing(window[1]), persistent=False)
 
     def forward(self, windows: Tensor) -> Tensor:
-        rows = (self.down @ self.positions.reshape(POSITIONS, -1)).unflatten(1, (POSITIONS, -1))
-        tokens = self.patches(windows).permute(0, 2, 3, 1) + self.across @ rows
+        # Not with `@`, since NNCF cannot quantise a graph with a product of two constants.
+        rows = torch.einsum("yi,ijc->yjc", self.down, self.positions.unflatten(0, (POSITIONS, -1)))
+        positions = torch.einsum("xj,yjc->yxc", self.across, rows)
+        tokens = self.patches(windows).permute(0, 2, 3, 1) + positions
         first = self.class_token.expand(windows.shape[0], -1, -1)
         return torch.cat([first, tokens.flatten(1, 2)], dim=1)
 
