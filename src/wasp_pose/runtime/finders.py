@@ -188,6 +188,7 @@ class Reframing(Finder):
 
     FILLED = 0.6  # of the crop, by the joints' extent; below it, the model looks closer
     TIGHT = 0.75  # the share that it then aims for
+    SETTLED = 0.05  # how near to that is near enough
     LOOKS = 4
 
     def find(self, image: np.ndarray) -> Poses:
@@ -198,10 +199,13 @@ class Reframing(Finder):
             (extent,) = enclosing_boxes(looks[-1].keypoints)
             filling = (extent[2:] * crop.transform[0, 0] / self.crop_size[::-1]).max()
             if len(looks) == 1 and filling >= self.FILLED:
+                return looks[0]
+            if len(looks) > 1 and abs(filling - self.TIGHT) < self.SETTLED:
                 break
             sides = extent[2:] / self.TIGHT / BOX_PADDING
             box = np.concatenate([box_centres(extent) - sides / 2, sides])
-        return max(looks, key=lambda poses: poses.keypoint_scores.mean())
+        # A model can be as sure of a small subject, and yet much less exact.
+        return max(looks[1:], key=lambda poses: poses.keypoint_scores.mean())
 
 
 def _to_input(zoom: float, corner: np.ndarray) -> np.ndarray:
