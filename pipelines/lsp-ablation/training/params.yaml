@@ -49,7 +49,8 @@ runs:
     <<: *wasp
     init: random
     model: &hrnet {name: omnipose-w18, input_size: [96, 64], modulation: output}
-    train: &hrnet0 {<<: *seed0, epochs: 4, freeze: none}
+    augment: {scale: 0.1, rotation: 20}
+    train: &hrnet0 {<<: *seed0, freeze: none}
   output-1: {<<: *output, train: &hrnet1 {<<: *hrnet0, seed: 1}}
   output-2: {<<: *output, train: &hrnet2 {<<: *hrnet0, seed: 2}}
 

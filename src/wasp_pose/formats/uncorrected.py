@@ -40,7 +40,8 @@ def without_uncorrected(data: Annotations) -> Annotations:
         raise UserError(
             f"{data.root} holds only model-labelled poses from `suggest`, which nobody has "
             "corrected. Each becomes a label when you move at least one of its joints."
-            + f" {UNPACK}" * (data.format == "cvat")
+            + f" {UNPACK}"
+            * (data.format == "cvat")
         )
     notes = count_note(
         "Model-labelled poses from `suggest` in which no joint was moved, which are left out",
