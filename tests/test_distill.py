@@ -89,6 +89,8 @@ def test_neighbours_are_known_by_name_once_the_labelled_frames_have_been_moved_o
     paths = [write(f"unlabelled/{name}.png", at) for at, name in enumerate(names, 10)]
     chosen = [each.path.stem for each in choose_candidates(paths, labels, 10)]
     assert chosen == ["a_frame_1", "a_frame_900", "c_frame_5"]
+    others = [write(f"elsewhere/b_frame_{number}.png", 30 + number) for number in (5, 6)]
+    assert len(choose_candidates(others, labels, 10)) == 2  # its number 5 is another picture
 
 
 def test_only_confident_joints_become_labels(labels, tmp_path):

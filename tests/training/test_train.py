@@ -154,7 +154,8 @@ def test_with_no_model_named_it_chooses_as_init_does(prepared, saved):
 
     own = settings_for(folder, {"init": "random", "train": {"epochs": 3}, "model.sigma": 2})
     assert (own.train.epochs, own.train.validate_every, own.train.freeze) == (3, 1, "none")
-    assert (own.model.sigma, list(own.model.input_size)) == (2, chosen["model"]["input_size"])
+    fresh = choose_run(prepared().annotations, is_pretrained=False)["model"]
+    assert (own.model.sigma, list(own.model.input_size)) == (2, fresh["input_size"])
 
     fine_tuned = settings_for(folder, init=saved())
     assert (fine_tuned.model.input_size, fine_tuned.train.optimiser) == ((64, 64), "muon")

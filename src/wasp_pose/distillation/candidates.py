@@ -92,7 +92,10 @@ def _withheld(frames: list[Candidate], series: dict[str, dict[str, Marks]]) -> n
     seen = [(f.time, f.is_held_out) for f in frames if f.is_labelled or f.is_held_out]
     folders = series.get(path.name, {})
     named = [folders[path.parent.name]] if path.parent.name in folders else folders.values()
-    return np.any([_near_held_out(times, marks) for marks in (seen, *named)], axis=0)
+    # Another picture under a labelled picture's number shows that this is another series.
+    unknown = {f.time for f in frames if not (f.is_labelled or f.is_held_out)}
+    same = [marks for marks in named if unknown.isdisjoint(time for time, _ in marks)]
+    return np.any([_near_held_out(times, marks) for marks in (seen, *same)], axis=0)
 
 
 class Thumbnails:

@@ -6,13 +6,14 @@ from wasp_pose.core.cache import cached
 from wasp_pose.core.console import tell
 from wasp_pose.core.extras import import_extra
 from wasp_pose.core.files import file_digest
-from wasp_pose.runtime.card import CARD
 
 PEOPLE, PEOPLE_REPOSITORY = "people", "usyd-community/vitpose-plus-small"  # Apache-2.0
 
 
 def is_people(model: str | Path) -> bool:
     """Whether this names the ready-trained model. A user's own model of that name comes first."""
+    from wasp_pose.runtime.card import CARD  # it imports NumPy, which an idle stage goes without
+
     return model == PEOPLE and not Path(PEOPLE, CARD).is_file()
 
 
