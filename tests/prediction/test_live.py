@@ -5,6 +5,7 @@ import io
 import json
 import signal
 import struct
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -12,6 +13,7 @@ from http.client import parse_headers
 from itertools import count, islice
 from pathlib import Path
 from socketserver import StreamRequestHandler, ThreadingTCPServer
+from subprocess import PIPE, Popen
 from types import SimpleNamespace
 
 import av
@@ -126,16 +128,28 @@ def test_track_takes_a_stream_and_lets_go_of_it(camera, saved):
     assert not [t for t in set(threading.enumerate()) - before if "receive" in t.name]
 
 
-def test_ctrl_c_saves_everything_without_the_password(camera, saved, capfd):
-    model, main = saved(), threading.main_thread().ident
+UNTIL_CTRL_C = """
+import json, signal, sys, wasp_pose
+handler = signal.getsignal(signal.SIGINT)
+counts = wasp_pose.predict(*sys.argv[1:], out="p.json", draw="drawn")
+assert signal.getsignal(signal.SIGINT) is handler
+print(json.dumps({"images": counts.images, "dropped_frames": counts.dropped_frames}))
+"""
+
+
+def test_ctrl_c_saves_everything_without_the_password(camera, saved):
+    """In a process of its own, so that the signal cannot end a worker that ran other tests."""
 
     def press_ctrl_c(number):
         if number == FPS:
-            signal.pthread_kill(main, signal.SIGINT)
+            process.send_signal(signal.SIGINT)
 
-    camera.before_frame, handler = press_ctrl_c, signal.getsignal(signal.SIGINT)
-    url = camera.url("http", "pwd=hunter2?token=hunter2")
-    counts = wasp_pose.predict(model, url, out="p.json", draw="drawn")
+    camera.before_frame, url = press_ctrl_c, camera.url("http", "pwd=hunter2?token=hunter2")
+    command = sys.executable, "-c", UNTIL_CTRL_C, saved(), url
+    with Popen(command, stdout=PIPE, stderr=PIPE, text=True) as process:
+        output, messages = process.communicate(timeout=300)
+    assert process.returncode == 0, messages
+    counts = SimpleNamespace(**json.loads(output))
 
     records = json.loads(Path("p.json").read_text())
     assert len(records) == counts.images > 0
@@ -143,8 +157,7 @@ def test_ctrl_c_saves_everything_without_the_password(camera, saved, capfd):
     assert {record["file_name"] for record in records} == {f"http://{camera.host}"}
     video, summary = sorted(Path("drawn").iterdir())
     assert len(list(read_frames(video))) == counts.images
-    assert "hunter2" not in str([records, video, summary, capfd.readouterr()])
-    assert signal.getsignal(signal.SIGINT) is handler
+    assert "hunter2" not in str([records, video, summary, output, messages])
 
 
 def test_a_stream_that_stalls_saves_its_results_and_says_so(camera, saved, monkeypatch):
