@@ -76,17 +76,21 @@ def _write_cvat(work: Round) -> str:
     with replacing(work.file(".zip")) as draft, ZipFile(draft, "w") as archive:
         for picture in work.pictures:
             archive.write(work.folder / picture.file, PurePosixPath(picture.file).name)
+    return f"{_write_cvat_labels(work)} {UNPACK}"
+
+
+def _write_cvat_labels(work: Round) -> str:
+    """As far as the joints and the poses are known. Returns how to set up the task."""
     advice = f"In CVAT, create a task from {work.file('.zip')}"
     if not len(work.skeleton):
-        return f"{advice}, with a skeleton label. {UNPACK}"
+        return f"{advice}, with a skeleton label."
     if not (labels := work.folder / "cvat-labels.json").exists():
         write_json(labels, [_cvat_label(work)])
     advice += f", with {labels.name} as its raw labels."
     if not any(len(picture.poses) for picture in work.pictures):
-        return f"{advice} {UNPACK}"
+        return advice
     _write_xml(work.file(".xml"), _cvat_annotations(work))
-    labels_file = work.file(".xml").name
-    return f"{advice} Upload {labels_file} as 'CVAT 1.1'. {UNPACK}"
+    return f"{advice} Upload {work.file('.xml').name} as 'CVAT 1.1'."
 
 
 def _cvat_label(work: Round) -> dict[str, Any]:

@@ -37,11 +37,10 @@ def without_uncorrected(data: Annotations) -> Annotations:
     if joints[uncorrected].sum() <= BY_CHANCE * (joints == 1).sum():
         return data
     if (uncorrected == is_pose).all():
+        hint = f" {UNPACK}" if data.format == "cvat" else ""
         raise UserError(
             f"{data.root} holds only model-labelled poses from `suggest`, which nobody has "
-            "corrected. Each becomes a label when you move at least one of its joints."
-            + f" {UNPACK}"
-            * (data.format == "cvat")
+            f"corrected. Each becomes a label when you move at least one of its joints.{hint}"
         )
     notes = count_note(
         "Model-labelled poses from `suggest` in which no joint was moved, which are left out",
