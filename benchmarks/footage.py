@@ -15,8 +15,8 @@ from typing import NamedTuple
 import av
 
 from benchmarks.sides import BUILD, Row, ask, in_turn, run, wasp
-from wasp_pose.api.cached_export import MANY_STARTS
 from wasp_pose.media.images import images_in
+from wasp_pose.prediction.cached_export import keep_export
 
 
 class Footage(NamedTuple):
@@ -70,7 +70,7 @@ class FootageBench:
         return Row("video_deeplabcut", **self._speeds("mouse", peer=peer), unit="frames/s")
 
     def first_pose(self) -> Row:
-        """Ours is a trained model's folder, after the starts that put its export in the cache."""
+        """Ours is a trained model's folder, with its export in the cache."""
         photograph = images_in(self.data / FOOTAGE["bees"].source)[0]
         ours = partial(run, [sys.executable, "-m", "wasp_pose", "predict"], [])
         ours = partial(ours, self._our_model("bees"), photograph)
@@ -79,8 +79,7 @@ class FootageBench:
         peer = partial(
             run, [sys.executable, packages / "bin/yolo", "predict"], [packages], *options
         )
-        for _ in range(MANY_STARTS):
-            ours()
+        keep_export(self._our_model("bees"))
         times = in_turn(ours=partial(self._seconds, ours), peer=partial(self._seconds, peer))
         return Row("first_pose", **times, unit="s")
 

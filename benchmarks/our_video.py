@@ -4,7 +4,7 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks.timing import answer, seconds_each
-from wasp_pose.api.cached_export import MANY_IMAGES, open_fastest
+from wasp_pose.prediction.cached_export import MANY_IMAGES, open_fastest
 
 
 def video(model: str, source: str, frames: int, subjects: int | None) -> dict[str, float]:

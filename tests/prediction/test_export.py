@@ -7,10 +7,10 @@ import pytest
 
 import wasp_pose
 from support import wasp
-from wasp_pose.api import export as workflow
 from wasp_pose.api.export import export
 from wasp_pose.evaluation.evaluate import evaluate_model
 from wasp_pose.formats.read import read_dataset
+from wasp_pose.prediction import exporting
 
 
 @pytest.mark.parametrize(
@@ -70,8 +70,8 @@ def test_a_graph_that_differs_is_not_saved(saved, tmp_path, monkeypatch):
         network.head.readout.weight.data *= 1.02
         write_graph(network, *arguments)
 
-    write_graph = workflow.write_graph
-    monkeypatch.setattr(workflow, "write_graph", write_spoilt)
+    write_graph = exporting.write_graph
+    monkeypatch.setattr(exporting, "write_graph", write_spoilt)
     with pytest.raises(wasp_pose.UserError, match="off PyTorch's"):
         export(saved(), out=tmp_path / "out")
     assert not list(tmp_path.iterdir())

@@ -14,11 +14,11 @@ import pytest
 import wasp_pose
 from support import exports, labelled
 from support.layouts import write_video
-from wasp_pose.api import cached_export
 from wasp_pose.evaluation.whole_pictures import find_in
 from wasp_pose.networks.engine import TorchEngine
+from wasp_pose.prediction import cached_export
 from wasp_pose.registry.versions import register
-from wasp_pose.runtime.engines import OnnxEngine
+from wasp_pose.runtime.engines import OnnxEngine, OpenVinoEngine
 
 JOINTS, LENGTH = ["head", "waist", "tail"], 28
 NAME = "unipose-single-pass-resnet18"
@@ -205,11 +205,13 @@ def test_a_much_used_model_runs_from_an_export_in_the_cache(folder, model, tmp_p
     monkeypatch.setattr(cached_export, "sys", SimpleNamespace(modules={}))  # as in a new process
     monkeypatch.setattr("shutil.which", lambda name: None)
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: False)
     loaded = [wasp_pose.load(folder / "model") for _ in range(4)]
     engines = [type(each.estimator.engine) for each in loaded]
-    assert engines == [TorchEngine, TorchEngine, OnnxEngine, OnnxEngine]
-    ours, theirs = (each.predict(scene(101)[0]) for each in (loaded[-1], model))
+    assert engines == [TorchEngine, TorchEngine, OpenVinoEngine, OpenVinoEngine]
+    assert_found(loaded[-1].predict(scene(101)[0]), scene(101)[1])
+    short_job = cached_export.open_fastest(folder / "model", images=1)
+    assert isinstance(short_job.estimator.engine, OnnxEngine)
+    ours, theirs = (each.predict(scene(101)[0]) for each in (short_job, model))
     np.testing.assert_allclose(ours.keypoints, theirs.keypoints, atol=0.01)
 
     (graph,) = tmp_path.glob("cache/*/model.onnx")

@@ -1,16 +1,14 @@
 """Exporting a model to ONNX or OpenVINO."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from wasp_pose.core.console import tell
 from wasp_pose.core.errors import UserError, suggestion
 from wasp_pose.core.files import replacing, require_replaceable, write_json
-from wasp_pose.core.geometry import BOX_PADDING, Size, box_centres, warp
+from wasp_pose.core.geometry import BOX_PADDING, box_centres
 from wasp_pose.core.settings.data import LabelSettings
 from wasp_pose.core.settings.run import ModelSettings
 from wasp_pose.data.annotations import Annotations
@@ -23,26 +21,20 @@ from wasp_pose.evaluation.result import gain
 from wasp_pose.evaluation.run_model import predict_split
 from wasp_pose.evaluation.score import score
 from wasp_pose.formats.read import read_dataset
-from wasp_pose.networks.engine import TorchEngine
-from wasp_pose.networks.export import calibration_inputs, write_graph
 from wasp_pose.pipeline.model_names import model_folder
-from wasp_pose.prediction.loading import open_estimator
+from wasp_pose.prediction.exporting import write_checked
+from wasp_pose.prediction.loading import open_estimator, read_card
 from wasp_pose.runtime.card import (
-    CARD,
     EXPORT_FILES,
     EXPORT_RECORD,
     FORMAT_VERSION,
-    LEARNT,
     network_digest,
     record_of,
 )
 from wasp_pose.runtime.estimator import Estimator
-from wasp_pose.runtime.finders import estimator_for
-from wasp_pose.tasks.build import load_network
 
 FORMATS = ("onnx", "openvino")
 CALIBRATION_CROPS = 200
-MAX_ERROR, MAX_INT8_ERROR = 1e-3, 0.25  # of an output, as a share of its norm
 MAX_INT8_LOSS = 1.0  # points of the validation score; for MPJPE, mm
 
 
@@ -76,28 +68,18 @@ def export(
         raise UserError(f"There is no export format '{format}'. {suggestion(format, FORMATS)}")
     require_replaceable(out, EXPORT_FILES)
     data = read_dataset(int8, LabelSettings.of(category, skeleton)) if int8 else None
-    write_export(model_folder(model), out, format, data)
+    _write_export(model_folder(model), out, format, data)
     tell(f"Saved {out}")
     return out
 
 
-def write_export(folder: Path, out: Path, format: str, data: Annotations | None = None) -> None:
-    network = load_network(folder)
-    settings = network.card.model
-    crops = _patterns(settings.input_size) if data is None else _training_crops(data, settings)
-    reference = estimator_for(network.card, TorchEngine(network, torch.device("cpu"), "fp32"))
+def _write_export(folder: Path, out: Path, format: str, data: Annotations | None) -> None:
+    crops = None if data is None else _training_crops(data, read_card(folder).model)
     with replacing(out, EXPORT_FILES) as draft:
         draft.mkdir()
-        for name in (name for name in (CARD, LEARNT) if (folder / name).is_file()):
-            shutil.copyfile(folder / name, draft / name)
-        tell(f"Exporting to {format}" + f", in int8 from {len(crops)} crops" * (data is not None))
-        write_graph(network, draft, format, calibration_inputs(network, crops) if data else None)
-
-        error = largest_error(open_estimator(draft, "fp32"), reference, crops)
-        if not error <= (MAX_ERROR if data is None else MAX_INT8_ERROR):
-            raise UserError(
-                f"The export's outputs are {error:.2%} off PyTorch's, so it is not saved."
-            )
+        in_int8 = "" if crops is None else f", in int8 from {len(crops)} crops"
+        tell(f"Exporting to {format}{in_int8}")
+        error, reference = write_checked(folder, draft, format, crops)
         tell(f"Its outputs are within {error:.4%} of PyTorch's.")
         record = {"format_version": FORMAT_VERSION, "format": str(format), "int8": data is not None}
         record |= {"error": error, "parent": network_digest(folder)}
@@ -109,20 +91,6 @@ def write_export(folder: Path, out: Path, format: str, data: Annotations | None 
                 scores = _compare_scores(open_estimator(draft), reference, unseen, split)
                 record["validation_scores"] = scores
         write_json(draft / EXPORT_RECORD, record)
-
-
-def largest_error(exported: Estimator, reference: Estimator, crops: np.ndarray) -> float:
-    """Over batches of other sizes than the traced one; for a video model, of two frames each."""
-    errors, frames = [], 1 + reference.has_memory
-    for count in (1, 3):
-        batch = crops[np.arange(count * frames) % len(crops)]
-        if reference.card.model.is_single_pass:  # and of other widths
-            batch = np.tile(batch, (1, 1, count, 1))
-        outputs = (each.engine(batch, frames, None) for each in (exported, reference))
-        for ours, theirs in zip(*outputs, strict=True):
-            if ours is not None and theirs is not None:
-                errors.append(np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) + 1e-9))
-    return float(np.max(errors))
 
 
 def _compare_scores(
@@ -152,9 +120,3 @@ def _training_crops(data: Annotations, settings: ModelSettings) -> np.ndarray:
         boxes = np.hstack([centres - sides / 2, sides])
         data = replace(data, instances=replace(data.instances, boxes=boxes))
     return np.stack([crop.pixels for crop in crops_of(data, np.sort(chosen), settings.input_size)])
-
-
-def _patterns(size: Size) -> np.ndarray:
-    """Smooth random pictures."""
-    coarse = np.random.default_rng(0).integers(0, 256, (6, 9, 9, 3), np.uint8)
-    return np.stack([warp(each, np.diag([size[1] / 8, size[0] / 8, 1]), size) for each in coarse])

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from wasp_pose.api.cached_export import open_fastest
 from wasp_pose.pipeline.model_names import model_folder
+from wasp_pose.prediction.cached_export import open_fastest
 from wasp_pose.runtime.model import BoxFinder, PoseModel
 
 

@@ -9,7 +9,6 @@ from datetime import datetime
 from itertools import chain
 from pathlib import Path
 
-from wasp_pose.api.cached_export import open_fastest
 from wasp_pose.core.console import progress_bar, tell
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.extras import import_extra
@@ -21,6 +20,7 @@ from wasp_pose.media.live import refuse_url
 from wasp_pose.media.video import stated_frames
 from wasp_pose.pipeline.model_names import model_folder
 from wasp_pose.prediction.batch import Options, Outcome, predict_inputs
+from wasp_pose.prediction.cached_export import open_fastest
 from wasp_pose.prediction.inputs import Input, find_inputs
 from wasp_pose.prediction.loading import read_card
 from wasp_pose.runtime.model import require_detect_every, require_subjects
@@ -101,7 +101,7 @@ def predict(
         if workers:
             outcomes = _on_ray(stack, folder, detector, found, options, workers)
         else:
-            loaded = open_fastest(folder, "auto", detector, total or 0)
+            loaded = open_fastest(folder, "auto", detector, total)
             if boxes is None:
                 loaded.detector  # noqa: B018 - so that it fails before anything is written
             outcomes = predict_inputs(loaded, found, options)

@@ -20,8 +20,8 @@ from wasp_pose.core.errors import UserError
 from wasp_pose.core.parallel import SHARE_VARIABLE
 from wasp_pose.core.settings.cluster import ClusterSettings
 from wasp_pose.prediction.batch import Options, Outcome, predict_inputs
+from wasp_pose.prediction.cached_export import open_fastest
 from wasp_pose.prediction.inputs import Input
-from wasp_pose.prediction.loading import open_model
 from wasp_pose.runtime.card import WEIGHTS, model_files
 from wasp_pose.runtime.model import PoseModel
 from wasp_pose.training.worker import require_gpu
@@ -53,7 +53,7 @@ class _Predictor:
         with TemporaryDirectory() as folder:
             for name, contents in files.items():
                 Path(folder, name).write_bytes(contents)
-            return open_model(Path(folder), detector=self.detector)
+            return open_fastest(Path(folder), detector=self.detector)
 
 
 def predict_on_ray(

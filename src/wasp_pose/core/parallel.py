@@ -2,6 +2,7 @@
 
 import math
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +15,7 @@ Result = TypeVar("Result")
 
 SHARE_VARIABLE = "_WASP_POSE_CORES"  # set in a worker that shares its node with others
 MAX_THREADS = 16
+THREAD_NAME = "wasp-pose-ahead"
 
 
 def core_count() -> int:
@@ -28,13 +30,30 @@ def core_count() -> int:
 
 
 def map_ahead(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
-    """`map` on threads, for work that releases the GIL. Only a few results wait in memory."""
+    """`map` on threads, for work that releases the GIL. Only a few results wait in memory.
+
+    As with `map`, an error comes after all the results before it.
+    """
     threads = min(core_count(), MAX_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
+
+    def started() -> Iterator[Future[Result]]:
+        try:
+            yield from (pool.submit(work, job) for job in jobs)
+        except Exception as error:
+            failed: Future[Result] = Future()
+            failed.set_exception(error)
+            yield failed
+
+    with ThreadPoolExecutor(threads, THREAD_NAME) as pool:
         waiting: deque[Future[Result]] = deque()
-        for job in jobs:
-            waiting.append(pool.submit(work, job))
+        for future in started():
+            waiting.append(future)
             if len(waiting) > 2 * threads:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+
+
+def is_one_of_many() -> bool:
+    """Whether this is a thread of `map_ahead`, whose other threads keep the other cores busy."""
+    return threading.current_thread().name.startswith(THREAD_NAME)

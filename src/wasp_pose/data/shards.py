@@ -93,6 +93,11 @@ class Jpegs:
         self._to_image = np.linalg.inv(to_part)
 
     def crop(self, row: int, transform: np.ndarray, size: Size) -> np.ndarray:
+        part, to_image = self.decode(row)
+        return warp(part, transform @ to_image, size)
+
+    def decode(self, row: int) -> tuple[np.ndarray, np.ndarray]:
+        """A part's pixels, and the (3, 3) transform from it to the original image."""
         position = self.positions[row]
         assert position >= 0
         # Most of a sample's time. `fastupsample` repeats halved colour, which exact patches lack.
@@ -102,7 +107,7 @@ class Jpegs:
             raise UserError(
                 f"A shard in {self.folder} is damaged. Prepare the data again."
             ) from None
-        return warp(part, transform @ self._to_image[position], size)
+        return part, self._to_image[position]
 
 
 class Prepared:

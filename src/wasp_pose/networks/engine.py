@@ -1,5 +1,6 @@
 """A network made ready for prediction."""
 
+import threading
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -34,8 +35,13 @@ class TorchEngine:
         # Not a method: with a cycle of references, GPU memory would outlive the engine.
         self._forward = partial(_forward, self.network, self.dtype)
         self._replayed = Replayed(self._forward) if device.type == "cuda" else None
+        self._turn = threading.Lock()  # a call uses all cores, and a CUDA graph holds one input
 
     def __call__(self, crops: np.ndarray, frames: int, state: np.ndarray | None) -> Maps:
+        with self._turn:
+            return self._run(crops, frames, state)
+
+    def _run(self, crops: np.ndarray, frames: int, state: np.ndarray | None) -> Maps:
         count, batch = len(crops), torch.from_numpy(crops).to(self.device)
         memory = None if state is None else torch.from_numpy(state).to(self.device)
         if self._replayed is None or frames > 1:

@@ -9,8 +9,11 @@ from wasp_pose.networks.layers import Features, HalvingPool, Readout, Resize, co
 from wasp_pose.networks.wasp import build_wasp
 
 
-def build_head(low: int, deep: int, outputs: int, settings: ModelSettings) -> nn.Module:
-    """For a trunk with `low` and `deep` channels, and `outputs` heatmaps."""
+def build_head(channels: list[int], outputs: int, settings: ModelSettings) -> nn.Module:
+    """For a trunk whose maps have these `channels`, and `outputs` heatmaps."""
+    low, *middle, deep = channels
+    if middle:
+        return PyramidHead(low, middle[0], deep, outputs, settings)
     if settings.wasp == "none" and not settings.architecture.head.always_decodes:
         return PlainHead(deep, outputs)
     return WaterfallHead(low, deep, outputs, settings)
@@ -40,6 +43,32 @@ class WaterfallHead(nn.Module):
         low = self.low(low)
         context = self.resize(self.wasp(deep), low)
         decoded = self.decoder(torch.cat([context, low], dim=1))
+        return Features(context, decoded, self.readout(decoded))
+
+
+class PyramidHead(nn.Module):
+    """WASP, and a decoder that doubles the maps' size twice, adding the trunk's features each time.
+
+    Its wide convolution runs at stride 8, so it costs a seventh of `WaterfallHead` on ResNet-18.
+    """
+
+    def __init__(
+        self, low: int, middle: int, deep: int, outputs: int, settings: ModelSettings
+    ) -> None:
+        super().__init__()
+        wide, narrow = settings.wasp_width, settings.decoder_width
+        between = (wide + narrow) // 2
+        self.wasp = nn.Sequential(build_wasp(deep, settings), nn.Dropout(settings.dropout))
+        self.middle, self.low = conv_bn_relu(middle, wide), conv_bn_relu(low, narrow)
+        self.resize = Enlarge()
+        self.coarse = nn.Sequential(conv_bn_relu(wide, between, 3), conv_bn_relu(between, narrow))
+        self.fine = conv_bn_relu(narrow, narrow, 3)
+        self.readout = Readout(narrow, outputs)
+
+    def forward(self, low: Tensor, middle: Tensor, deep: Tensor) -> Features:
+        context = self.resize(self.wasp(deep), middle) + self.middle(middle)
+        context = self.resize(self.coarse(context), low)
+        decoded = self.fine(context + self.low(low))
         return Features(context, decoded, self.readout(decoded))
 
 

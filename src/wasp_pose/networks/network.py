@@ -40,8 +40,7 @@ class PoseNetwork(nn.Module):
         self.register_buffer("std", torch.tensor(card.std), persistent=False)
         trunk_class = resolve_name(settings.architecture.trunk.network)
         self.backbone: Trunk = trunk_class(settings, pretrained)
-        low, deep = self.backbone.channels
-        self.head = build_head(low, deep, len(card.channels), settings)
+        self.head = build_head(self.backbone.channels, len(card.channels), settings)
 
     def features(self, crops: Tensor) -> Features:
         images = ((crops - self.mean) / self.std).permute(0, 3, 1, 2)  # channels-last already

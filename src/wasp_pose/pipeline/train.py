@@ -15,6 +15,7 @@ from wasp_pose.core.settings.run import RunSettings
 from wasp_pose.data.shards import Prepared
 from wasp_pose.pipeline.provenance import RECIPE, git_commit, search_in, write_params
 from wasp_pose.pipeline.tracking import tracked
+from wasp_pose.prediction.cached_export import keep_export
 from wasp_pose.runtime.card import CARD, HISTORY, RUN_RECORD, SAMPLES
 from wasp_pose.training.checkpoint import Checkpoint
 from wasp_pose.training.finish import holds_result_of, require_model_folder, write_model
@@ -25,6 +26,8 @@ from wasp_pose.training.worker import local_worker
 
 if TYPE_CHECKING:
     from wasp_pose.registry.tracking import TrackedRun
+
+LONG_RUN_SECONDS = 300  # beside which an export, for fast predictions, takes little time
 
 
 def train(
@@ -76,6 +79,8 @@ def train(
         metric, value = next(iter(best["metrics"].items()))
         summary += f": validation {metric} {value:.2f} at step {checkpoint.state.best_step}"
     tell(summary)
+    if time.monotonic() - started > LONG_RUN_SECONDS:
+        keep_export(out)
 
 
 def _run_workers(

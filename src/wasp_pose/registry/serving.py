@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.media.images import as_image
-from wasp_pose.prediction.loading import open_model
+from wasp_pose.prediction.cached_export import open_fastest
 from wasp_pose.runtime.model import PoseModel, checked_boxes
 
 MAX_IMAGE_BYTES = 100 * 2**20
@@ -49,4 +49,4 @@ class ServedModel:
 
 
 def _load_pyfunc(folder: str) -> ServedModel:
-    return ServedModel(open_model(Path(folder)))
+    return ServedModel(open_fastest(Path(folder)))

@@ -1,8 +1,9 @@
 """What runs a network for the estimator, and the two runtimes for exported graphs."""
 
 import os
+import threading
 from abc import ABC, abstractmethod
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
@@ -11,11 +12,12 @@ import numpy as np
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.extras import import_extra
-from wasp_pose.core.parallel import core_count
+from wasp_pose.core.parallel import core_count, is_one_of_many
 from wasp_pose.runtime.card import ONNX, OPENVINO
 
 Arrays = dict[str, np.ndarray]
 COMPILED_SHAPES = 16  # OpenVINO keeps a graph for each size of picture that it met last
+SIDE_BY_SIDE_PIXELS = 2**20  # larger inputs take turns, so that memory does not grow with the cores
 
 
 class Maps(NamedTuple):
@@ -31,7 +33,10 @@ class Engine(Protocol):
     state_shape: tuple[int, ...] | None  # of a video model's memory of one crop
 
     def __call__(self, crops: np.ndarray, frames: int, state: np.ndarray | None) -> Maps:
-        """`crops` is (frames × clips, height, width, 3) 8-bit RGB, with all first frames first."""
+        """`crops` is (frames × clips, height, width, 3) 8-bit RGB, with all first frames first.
+
+        Several threads may call it at once.
+        """
 
 
 def import_quietly(name: str, extra: str) -> ModuleType:
@@ -42,12 +47,17 @@ def import_quietly(name: str, extra: str) -> ModuleType:
 
 
 class ExportedEngine(ABC):
-    """An exported graph takes one frame of each clip at a time, and names its outputs as `Maps`."""
+    """An exported graph takes one frame of each clip at a time, and names its outputs as `Maps`.
+
+    A call uses all cores. But small inputs from `map_ahead` run side by side on a core each, which
+    gives more of them in a second.
+    """
 
     on_gpu = False
     state_shape: tuple[int, ...] | None
 
     def __init__(self, folder: Path, precision: str) -> None:
+        self.cores, self._turn, self._opening = core_count(), threading.Lock(), threading.Lock()
         try:
             input_shapes = self._load(folder, precision)
         except UserError:
@@ -62,7 +72,13 @@ class ExportedEngine(ABC):
         """Open the graph. Returns the shape of each of its inputs."""
 
     @abstractmethod
-    def _run(self, inputs: Arrays) -> Arrays: ...
+    def _infer(self, inputs: Arrays, cores: int) -> Arrays: ...
+
+    def _run(self, inputs: Arrays) -> Arrays:
+        if is_one_of_many() and inputs["crops"][..., 0].size <= SIDE_BY_SIDE_PIXELS:
+            return self._infer(inputs, 1)
+        with self._turn:
+            return self._infer(inputs, self.cores)
 
     def __call__(self, crops: np.ndarray, frames: int, state: np.ndarray | None) -> Maps:
         if self.state_shape is None:
@@ -79,57 +95,64 @@ class ExportedEngine(ABC):
 
 class OnnxEngine(ExportedEngine):
     def _load(self, folder: Path, precision: str) -> dict[str, list[int]]:
-        runtime = import_quietly("onnxruntime", "export")
-        options = runtime.SessionOptions()
-        options.intra_op_num_threads = core_count()
+        self.runtime = import_quietly("onnxruntime", "export")
+        self.graph = (folder / ONNX).read_bytes()  # the folder may be gone by the second session
+        self._session = cache(self._open)
+        session = self._session(self.cores)
+        self.names = [output.name for output in session.get_outputs()]
+        return {each.name: each.shape for each in session.get_inputs()}
+
+    def _open(self, cores: int) -> Any:
+        options = self.runtime.SessionOptions()
+        options.intra_op_num_threads = cores
         options.add_session_config_entry("session.force_spinning_stop", "1")  # decoding is next
         local = ("CUDAExecutionProvider", "CPUExecutionProvider")
-        providers = [name for name in local if name in runtime.get_available_providers()]
-        self.session = runtime.InferenceSession(folder / ONNX, options, providers)
-        self.names = [output.name for output in self.session.get_outputs()]
-        return {each.name: each.shape for each in self.session.get_inputs()}
+        providers = [name for name in local if name in self.runtime.get_available_providers()]
+        return self.runtime.InferenceSession(self.graph, options, providers)
 
-    def _run(self, inputs: Arrays) -> Arrays:
-        return dict(zip(self.names, self.session.run(self.names, inputs), strict=True))
+    def _infer(self, inputs: Arrays, cores: int) -> Arrays:
+        with self._opening:
+            session = self._session(cores)
+        return dict(zip(self.names, session.run(self.names, inputs), strict=True))
 
 
 class OpenVinoEngine(ExportedEngine):
     """Fixed shapes are fastest, so crops go singly: one on all cores, or side by side."""
 
     def _load(self, folder: Path, precision: str) -> dict[str, list[int]]:
-        self.openvino = import_quietly("openvino", "openvino")
-        self.core, self.threads = self.openvino.Core(), core_count()
-        self.model = self.core.read_model(folder / OPENVINO)
-        self.config = {"INFERENCE_NUM_THREADS": self.threads, "ENABLE_CPU_PINNING": False}
+        self.core = import_quietly("openvino", "openvino").Core()
+        is_converted = (folder / OPENVINO).exists()
+        self.model = self.core.read_model(folder / (OPENVINO if is_converted else ONNX))
+        self.config = {"INFERENCE_NUM_THREADS": self.cores, "ENABLE_CPU_PINNING": False}
         self.config |= {"INFERENCE_PRECISION_HINT": "f32"} if precision == "fp32" else {}  # type: ignore[dict-item]
         self.names = [min(output.names & {*Maps._fields}) for output in self.model.outputs]
-        self._runner = lru_cache(COMPILED_SHAPES)(self._compile)
+        self._compiled = lru_cache(COMPILED_SHAPES)(self._compile)
         return {i.any_name: list(i.partial_shape.get_min_shape()) for i in self.model.inputs}
 
     def _compile(self, shapes: tuple[tuple[str, tuple[int, ...]], ...], streams: int) -> Any:
-        """A request for inputs of these shapes, or for several streams a queue of requests."""
+        """A graph for inputs of these shapes. Its streams share the cores, and take one each."""
         model = self.model.clone()
         model.reshape({name: list(shape) for name, shape in shapes})
-        compiled = self.core.compile_model(model, "CPU", self.config | {"NUM_STREAMS": streams})
-        if streams == 1:
-            return compiled.create_infer_request()
-        queue = self.openvino.AsyncInferQueue(compiled, streams)
-        queue.set_callback(lambda request, into: into.extend(request.results.values()))
-        return queue
+        return self.core.compile_model(model, "CPU", self.config | {"NUM_STREAMS": streams})
 
-    def _run(self, inputs: Arrays) -> Arrays:
+    def _infer(self, inputs: Arrays, cores: int) -> Arrays:
         rows = [
             {name: array[row : row + 1] for name, array in inputs.items()}
             for row in range(len(inputs["crops"]))
         ]
         shapes = tuple((name, array.shape) for name, array in rows[0].items())
-        if len(rows) < self.threads or self.threads == 1:
-            # This thread takes part, which saves waking another.
-            results = [self._runner(shapes, 1).infer(row).values() for row in rows]
-        else:
-            results, queue = [[] for _ in rows], self._runner(shapes, self.threads)
-            for row, result in zip(rows, results, strict=True):
-                queue.start_async(row, result)
-            queue.wait_all()
-        outputs = map(np.concatenate, zip(*results, strict=True))
-        return dict(zip(self.names, outputs, strict=True))
+        streams = 1 if len(rows) < cores else self.cores
+        with self._opening:
+            compiled = self._compiled(shapes, streams)
+        requests = [compiled.create_infer_request() for _ in rows]
+        for request, row in zip(requests, rows, strict=True):
+            if streams == 1:  # this thread takes part, which saves waking another
+                request.infer(row, share_outputs=True)
+            else:
+                request.start_async(row)
+        for request in requests:
+            request.wait()
+        return {
+            name: np.concatenate([request.get_output_tensor(at).data for request in requests])
+            for at, name in enumerate(self.names)
+        }

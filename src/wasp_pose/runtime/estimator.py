@@ -1,6 +1,5 @@
 """From crops to poses in the original image. Validation, evaluation and prediction all use this."""
 
-import threading
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from pathlib import Path
@@ -55,7 +54,6 @@ class Estimator:
         self.flip_test = settings.flip_test and card.skeleton.can_mirror
         pixels = self.crop_size[0] * self.crop_size[1] * (1 + self.flip_test)
         self.batch_size = max((GPU_BATCH_PIXELS if engine.on_gpu else BATCH_PIXELS) // pixels, 1)
-        self._turn = threading.Lock()  # a CUDA graph or an OpenVINO request holds one input
 
     def stream(self, crops: Iterable[Crop]) -> Iterator[Poses]:
         """Poses for the crops, in order, a batch at a time. Memory lasts as long as a clip."""
@@ -125,8 +123,7 @@ class Estimator:
             pixels = np.stack([view for crop in pixels for view in (crop, cv2.flip(crop, 1))])
         if state is not None:
             state = state.reshape(-1, *state.shape[2:])
-        with self._turn:
-            maps, depths, state = self.engine(pixels, frames, state)
+        maps, depths, state = self.engine(pixels, frames, state)
         if self.flip_test:
             order = self.card.skeleton.mirror_order
             maps = (maps[0::2] + self.mirror(maps[1::2], order)) / 2

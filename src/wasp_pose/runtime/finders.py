@@ -2,9 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import Self
 
@@ -19,6 +20,7 @@ from wasp_pose.core.geometry import (
     warp,
     whole_image_boxes,
 )
+from wasp_pose.core.parallel import Job, Result, map_ahead
 from wasp_pose.core.poses import Poses
 from wasp_pose.runtime import grouping
 from wasp_pose.runtime.card import ModelCard
@@ -37,6 +39,12 @@ class Finder(Estimator, ABC):
     @abstractmethod
     def find(self, image: np.ndarray) -> Poses:
         """The poses in one picture, with the best score first."""
+
+    def side_by_side(self, work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
+        """`map`, with a picture on each core. The first has all cores, as it may be alone."""
+        jobs = iter(jobs)
+        yield from map(work, islice(jobs, 1))
+        yield from (map if self.engine.on_gpu else map_ahead)(work, jobs)
 
 
 def estimator_for(card: ModelCard, engine: Engine, folder: Path | None = None) -> Estimator:
@@ -126,8 +134,7 @@ class SinglePass(Finder):
     ) -> np.ndarray:
         """The network's answer for the parts of the zoomed picture at these (N, 2) corners."""
         parts = [warp(image, _to_input(zoom, each), (sides[1], sides[0])) for each in corners]
-        with self._turn:
-            return self.engine(np.stack(parts), 1, None).heatmaps
+        return self.engine(np.stack(parts), 1, None).heatmaps
 
     def _ranked(self, poses: Poses) -> Poses:
         order = np.argsort(-poses.scores, kind="stable")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
@@ -137,10 +137,13 @@ class PoseModel:
             ...     print(poses.time, poses.track_ids)
         """
         frames: Iterator[Frame]
-        is_live = True
+        is_live = True  # a caller's sequence may be a camera's, so it is not read ahead
         if source := live_source(video):
             frames = read_live(source)
-        elif isinstance(video, str | Path) and not os.path.isdir(video):
+        elif isinstance(video, str | Path) and os.path.isdir(video):
+            images = enumerate(map_ahead(as_image, _sequence(video)))
+            frames, is_live = (Frame(n, n / fps, image) for n, image in images), False
+        elif isinstance(video, str | Path):
             frames, is_live = read_frames(Path(video)), False
         else:
             assert not isinstance(video, int)
@@ -162,7 +165,7 @@ class PoseModel:
         require_subjects(subjects)
         tracker = Tracker(subjects)
         if finder := self._finder_for(boxes):
-            return track_found(finder, tracker, frames, smooth, detect_every)
+            return track_found(finder, tracker, frames, smooth, detect_every, live)
 
         def find(frame: Frame) -> np.ndarray:
             given = None if boxes is None else boxes.get(frame.number, [])
@@ -190,7 +193,7 @@ class PoseModel:
         """The poses of each image, from its boxes if it has any. Keys pass through unchanged."""
         for finder, run in groupby(images, lambda each: self._finder_for(each[2])):
             if finder:
-                yield from ((key, finder.find(image)) for key, image, _ in run)
+                yield from finder.side_by_side(partial(_found, finder), run)
                 continue
             cropped = ((key, self.crops(image, boxes)) for key, image, boxes in run)
             for (key, crops), poses in self.estimator.batched((each, each[1]) for each in cropped):
@@ -200,6 +203,10 @@ class PoseModel:
         """The estimator, if it is to look for the subjects itself."""
         is_left_alone = boxes is None and self._load_detector is None
         return self.estimator if is_left_alone and isinstance(self.estimator, Finder) else None
+
+
+def _found(finder: Finder, job: tuple[Key, np.ndarray, object]) -> tuple[Key, Poses]:
+    return job[0], finder.find(job[1])
 
 
 def require_subjects(subjects: int | None) -> None:

@@ -6,8 +6,16 @@ from itertools import pairwise
 
 import numpy as np
 import torch
+from torch.utils.data import get_worker_info
 
-from wasp_pose.core.geometry import box_centres, crop_transforms, enclosing_boxes, transform_points
+from wasp_pose.core.geometry import (
+    Size,
+    box_centres,
+    crop_transforms,
+    enclosing_boxes,
+    transform_points,
+    warp,
+)
 from wasp_pose.core.poses import rows_by_value
 from wasp_pose.core.settings.run import RunSettings
 from wasp_pose.data.augment import Draws, bent, recoloured
@@ -23,6 +31,7 @@ PLACES = 48  # for the subjects of one window; a GPU needs the same shapes at ev
 MARGIN = 0.3  # around the labelled joints, in subject sizes, where an unlabelled one may lie
 MOVED = 0.05  # of its size. A subject that moved less since the last picture repeats itself.
 LEAST_NOVELTY = 0.1
+DECODED_BYTES = 2**29  # of one data set's pictures, that a worker's loaders keep between them
 CORNERS = np.array([[0, 0], [1, 0], [0, 1], [1, 1]])
 
 
@@ -39,6 +48,9 @@ class Scenes:
     def __init__(self, prepared: Prepared, splits: tuple[str, ...], card: ModelCard) -> None:
         data, instances = prepared.annotations, prepared.annotations.instances
         self.images, self.sizes = prepared.training_images(*splits), data.images.sizes
+        self.jpegs, self.decoded = prepared.scenes, dict[int, tuple[np.ndarray, np.ndarray]]()
+        loader = get_worker_info()
+        self.spare_bytes = DECODED_BYTES // (loader.num_workers if loader else 1)
         self.image_of = instances.images
         self.starts = np.searchsorted(instances.images, np.arange(len(data.images) + 1))
         order = data.skeleton.find(*card.skeleton.joints)
@@ -64,6 +76,14 @@ class Scenes:
             moved = gaps.mean(axis=-1).filled(np.inf).min(axis=1) / usual.subject
             self.novelty[now] = np.clip((moved / MOVED) ** 2, LEAST_NOVELTY, 1)
         self._cumulative = np.cumsum(self.novelty[self.rows])
+
+    def window(self, image: int, transform: np.ndarray, size: Size) -> np.ndarray:
+        """Decoding a picture for each window would take a sixth of a small network's step."""
+        pixels, to_image = decoded = self.decoded.get(image) or self.jpegs.decode(image)
+        if image not in self.decoded and pixels.nbytes <= self.spare_bytes:
+            self.decoded[image] = decoded
+            self.spare_bytes -= pixels.nbytes
+        return warp(pixels, transform @ to_image, size)
 
     def novel(self, row: int, chance: float, which: float) -> int:
         """`row`, or another, so that subjects are shown in proportion to their novelty.
@@ -106,7 +126,7 @@ class Windows(Batches):
             centre = scenes.centres[row] + OFF_CENTRE * heights * (2 * np.array(place) - 1)
             centre = scenes.sizes[image, ::-1] * place if is_anywhere else centre
             (transform,) = crop_transforms(centre[None], heights, size, draw.degrees, draw.mirrored)
-            window = self.datasets[source].scenes.crop(image, transform, size)
+            window = scenes.window(image, transform, size)
 
             rows = np.arange(scenes.starts[image], scenes.starts[image + 1])
             rows = rows[np.argsort(np.hypot(*(scenes.centres[rows] - centre).T))[:PLACES]]

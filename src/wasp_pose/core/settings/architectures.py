@@ -62,6 +62,10 @@ _VITPOSE = TrunkSpec(
     "wasp_pose.networks.trunks.vitpose:ViTPose", "vitpose_small", 16, lr=1e-4, layer_decay=0.85
 )
 
+_MOBILENET = TrunkSpec(
+    "wasp_pose.networks.trunks.mobilenet:MobileNet", "mobilenetv4_conv_small.e2400_r224_in1k", 32
+)
+
 PAPER_RATES = {"v1": (6, 12, 18, 24), "v2": (1, 6, 12, 18)}
 PAPER_SIGMA = 3
 
@@ -131,3 +135,6 @@ ARCHITECTURES |= {
     for name, each in ARCHITECTURES.items()
     if each.task == CROP and name.startswith(("unipose", "omnipose"))
 }
+ARCHITECTURES["unipose-single-pass-mobilenet"] = _single_pass(
+    _MOBILENET, _UNIPOSE_SMALL | {"wasp_width": 64, "decoder_width": 32}
+)

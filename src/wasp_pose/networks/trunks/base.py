@@ -15,13 +15,16 @@ class Trunk(nn.Module, ABC):
     """A feature extractor. A subclass is built as `Subclass(settings, pretrained)`."""
 
     trunk: Any  # timm's network, whose children are its layers from first to last
-    channels: list[int]  # of the two maps that `forward` returns
+    channels: list[int]  # of the maps that `forward` returns
     first_stage = "layer1"  # the child that follows the stem
     is_traceable = True  # false if `forward` reads a tensor's shape, which the CPU's engine cannot
 
     @abstractmethod
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """Normalised (N, 3, H, W) images → low-level features at stride 4, and deep features."""
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        """Normalised (N, 3, H, W) images → low-level features at stride 4, and deep features.
+
+        A light trunk gives its features at stride 8 between the two, for `PyramidHead`.
+        """
 
     def freeze(self, stages: int) -> list[str]:
         """Stop the stem and so many layers after it from learning, which saves their backward pass.
