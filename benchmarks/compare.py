@@ -35,6 +35,7 @@ TARGETS = {
     "video": 2,
     "video_sleap": 5,
     "video_deeplabcut": 50,
+    "time_to_accuracy_own": 5,
     "first_pose": 5,
     "time_to_accuracy": 5,
     "train": 3,

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import av
 
-from benchmarks.sides import BUILD, Row, ask, in_turn, run, wasp
+from benchmarks.own_labels import time_to_accuracy_own
+from benchmarks.sides import BUILD, MODELS, Row, ask, deeplabcut, in_turn, run, sleap, wasp, yolo
 from wasp_pose.media.images import images_in
 from wasp_pose.prediction.cached_export import keep_export
 
@@ -33,11 +34,7 @@ FOOTAGE = {
     "mouse": Footage("openfield", "openfield/videos/m3v1mp4.mp4", 300, 1, (480, 640)),
 }
 YOLO_FRAMES, SLOW_PEER_FRAMES = 29, 4  # a peer does the same work in every frame
-MODELS = BUILD / "models"
 
-yolo = partial(ask, "benchmarks.peer_ultralytics", [BUILD / "ultralytics"])
-sleap = partial(ask, "benchmarks.peer_sleap", [BUILD / "sleap"])
-deeplabcut = partial(ask, "benchmarks.peer_deeplabcut", [BUILD / "deeplabcut"])
 Timed = Callable[[], dict[str, float]]  # seconds for a frame, by each clock
 
 
@@ -68,6 +65,9 @@ class FootageBench:
         files = {"project": self.data / "openfield", "source": self._first_frames("mouse")}
         peer = partial(deeplabcut, "video", **files, work=self.work)
         return Row("video_deeplabcut", **self._speeds("mouse", peer=peer), unit="frames/s")
+
+    def time_to_accuracy_own(self) -> Row:
+        return time_to_accuracy_own(self.data, self.work, self.clock)
 
     def first_pose(self) -> Row:
         """Ours is a trained model's folder, with its export in the cache."""

@@ -14,6 +14,7 @@ import numpy as np
 
 REPOSITORY = Path(__file__).parents[1]
 BUILD = REPOSITORY / "build"
+MODELS = BUILD / "models"
 OFFLINE = {  # the peers would otherwise report their use, or install packages
     "YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(BUILD),
     "WANDB_MODE": "disabled", "HF_HUB_OFFLINE": "1", "NO_ALBUMENTATIONS_UPDATE": "1",
@@ -59,6 +60,9 @@ def ask(
 
 
 peer = partial(ask, "benchmarks.peer", [BUILD / "mmpose"])
+yolo = partial(ask, "benchmarks.peer_ultralytics", [BUILD / "ultralytics"])
+sleap = partial(ask, "benchmarks.peer_sleap", [BUILD / "sleap"])
+deeplabcut = partial(ask, "benchmarks.peer_deeplabcut", [BUILD / "deeplabcut"])
 ours = partial(ask, "benchmarks.ours", [])
 
 

@@ -1,11 +1,14 @@
-"""Timing that both sides share. It imports neither of them."""
+"""Timing and files that both sides share. It imports neither of them."""
 
 import json
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+STARTED = time.perf_counter()
 
 
 def per_second(work: Callable[[], Any], items: int = 1, seconds: float = 3, warm: int = 3) -> float:
@@ -27,6 +30,28 @@ def seconds_each(work: Callable[[], int]) -> dict[str, float]:
     return {
         "wall": (time.perf_counter() - wall) / items,
         "cpu": (time.process_time() - cpu) / items,
+    }
+
+
+def countdown(seconds: float, clock: str) -> Callable[[], float]:
+    """A function that gives the share of `seconds` that this process has used."""
+    now = time.process_time if clock == "cpu" else time.perf_counter
+    started = 0 if clock == "cpu" else STARTED
+    return lambda: (now() - started) / seconds
+
+
+def read_coco(labels: str, split: str) -> dict[str, Any]:
+    return json.loads(Path(labels, f"annotations/{split}.json").read_text())
+
+
+def as_result(image: dict[str, Any], triplets: Any, score: float) -> dict[str, Any]:
+    """A peer's (K, 3) pose in COCO's results format."""
+    keypoints = [float(number) for triplet in triplets for number in triplet]
+    return {
+        "image_id": image["id"],
+        "category_id": 1,
+        "keypoints": keypoints,
+        "score": float(score),
     }
 
 

@@ -23,10 +23,12 @@ SUBJECT_PIXELS = {"cpu": 144, "cuda": 256}  # the side of a square with a crop's
 FULL_FRAME = 0.7  # a subject that fills less of a whole image gets a larger input
 
 SINGLE_PASS_SHARE = 0.45  # of those multiply-adds, as its steps are small and its pictures large
+MOBILENET = "unipose-single-pass-mobilenet"
+MOBILENET_SAMPLES = 52_000  # of 128×128 in that time. Memory traffic sets its pace, so bf16 cannot.
 SINGLE_PASS_PIXELS = {"cpu": 96, "cuda": 128}  # the span of the usual subject's joints
 LIMBED = 10  # joints. So many mark thin limbs, which take many poses.
 MAX_ZOOM = 1.5  # enlarging small subjects further shows no more, and slows every prediction
-VIEWS = {"cpu": 150, "cuda": 1000}  # of each subject, after which more windows teach little
+VIEWS = {"cpu": 400, "cuda": 1000}  # of each subject, after which more windows teach little
 PARTS = 10  # the epochs of a run whose length does not follow from the size of the data
 
 CPU = torch.device("cpu")
@@ -114,7 +116,13 @@ def _run_of(
     if settings.is_single_pass:
         augment |= {"scale": 0.15, "bend": 0.06 * (len(data.skeleton) >= LIMBED)}
         train |= {"batch_size": 8} if on_cpu else {}
-        train |= length_of(min(SINGLE_PASS_SHARE * samples, VIEWS[device.type] * subjects))
+        samples *= SINGLE_PASS_SHARE
+        if settings.name == MOBILENET:
+            train |= {"batch_size": 12, "optimiser": "muon", "lr": 0.004, "freeze": "stem"}
+            samples = (
+                MOBILENET_SAMPLES * 128**2 / math.prod(settings.input_size) if on_cpu else samples
+            )
+        train |= length_of(min(samples, VIEWS[device.type] * subjects))
     train |= {} if is_pretrained else {"freeze": "none"}  # random layers must learn
     return {"model": model, "augment": augment, "train": train}
 
@@ -162,7 +170,7 @@ def _model(data: Annotations, device: torch.device, is_pretrained: bool) -> dict
         # A training window holds the larger subjects too, with room around them.
         window = span * min(1.25 * np.percentile(sizes, 90) / np.median(sizes), 4)
         side = max(32 * round(window / 32), 32 * math.ceil(1.3 * span / 32), 128)
-        name = f"unipose-single-pass-{trunk}"
+        name = MOBILENET if on_cpu else f"unipose-single-pass-{trunk}"
         return {"name": name, "subject_size": span, "input_size": [side, side]}
 
     side, maps = SUBJECT_PIXELS[device.type], dict[str, float](heatmap_stride=4)

@@ -48,6 +48,7 @@ class ModelCard(Settings):
     skeleton_length_mm: float | None = None  # a 3D model's training mean
     scale: Annotated[Scale | None, ADDED] = None
     min_score: Annotated[float, ADDED] = 0.3  # of a subject that a single-pass model reports
+    knows_any_turn: Annotated[bool, ADDED] = False  # whether such a model learnt every rotation
     data: tuple[TrainingData, ...] = ()
     parent: str | None = None  # the digest of the weights that training started from
     inherited_data: tuple[TrainingData, ...] = ()  # what those weights had learnt from

@@ -32,6 +32,7 @@ LOWEST_SCORE = 0.1  # of a subject that is worth ranking, before a threshold is 
 OTHER_CAMERA = 1.3  # pictures that differ by more than this factor from the training size
 MAX_PIXELS = 2**24  # at the training zoom, beyond which a picture is taken for the same scene
 TILE = 2048  # the side of the largest part that is searched at once, which bounds the memory
+SAME_SUBJECT, SAME_JOINT = 0.2, 0.06  # how far two looks at one may differ, in subject sizes
 MAX_WINDOW_SHARE = 0.6  # of the picture. Larger windows save too little to risk a second search.
 
 
@@ -147,24 +148,20 @@ class SinglePass(Finder):
         """Each subject again, in a crop in which it has the usual size. Scores stay the same.
 
         The crop shows twice that size, but no more around the subject than training did.
+        If the model allows, it is turned, so that the two looks make different mistakes.
         """
         settings = self.card.model
         side = min(_rounded_up(2 * settings.subject_size), *settings.input_size)
         size = (max(side, self.crop_size[0]),) * 2
         sizes = np.maximum(np.hypot(*first.boxes[:, 2:].T), 1)
         heights = sizes * size[0] / settings.subject_size
-        transforms = crop_transforms(first.keypoints.mean(axis=1), heights, size)
+        degrees = 90 * self.card.knows_any_turn
+        transforms = crop_transforms(first.keypoints.mean(axis=1), heights, size, degrees)
         second = self.estimate_all(
             Crop(warp(image, transform, size), transform, box)
             for transform, box in zip(transforms, first.boxes, strict=True)
         )
-        # In a crowd, a crop's answer may be a neighbour's pose.
-        moved = np.median(np.linalg.norm(second.keypoints - first.keypoints, axis=-1), axis=1)
-        is_same = (moved < 0.2 * sizes)[:, None]
-        keypoints = np.where(is_same[..., None], second.keypoints, first.keypoints)
-        peaks = np.where(is_same, second.keypoint_scores, first.keypoint_scores)
-        boxes = enclosing_boxes(keypoints) if keypoints.shape[1] > 1 else first.boxes
-        return replace(first, keypoints=keypoints, keypoint_scores=peaks, boxes=boxes)
+        return _merged(first, second, sizes)
 
     def estimate(
         self, crops: list[Crop], frames: int = 1, state: np.ndarray | None = None
@@ -213,6 +210,20 @@ class Reframing(Finder):
             box = np.concatenate([box_centres(extent) - sides / 2, sides])
         # A model can be as sure of a small subject, and yet much less exact.
         return max(looks[1:], key=lambda poses: poses.keypoint_scores.mean())
+
+
+def _merged(first: Poses, second: Poses, sizes: np.ndarray) -> Poses:
+    """Each joint is the weighted mean of two looks that agree, or else the surer one's."""
+    shifts = second.keypoints - first.keypoints
+    gaps = np.linalg.norm(shifts, axis=-1) / sizes[:, None]
+    # In a crowd, a crop's answer may be a neighbour's pose.
+    is_same = np.median(gaps, axis=1, keepdims=True) < SAME_SUBJECT
+    before, after = first.keypoint_scores, second.keypoint_scores * is_same
+    shares = np.where(gaps < SAME_JOINT, after / np.maximum(before + after, 1e-6), after > before)
+    keypoints = first.keypoints + shares[..., None] * shifts
+    boxes = enclosing_boxes(keypoints) if keypoints.shape[1] > 1 else first.boxes
+    peaks = before + shares * (after - before)
+    return replace(first, keypoints=keypoints, keypoint_scores=peaks, boxes=boxes)
 
 
 def _to_input(zoom: float, corner: np.ndarray) -> np.ndarray:

@@ -14,7 +14,9 @@ from wasp_pose.runtime.finders import LOWEST_SCORE, SinglePass
 
 THRESHOLDS = np.arange(LOWEST_SCORE, 0.61, 0.025).round(3)
 AS_GOOD = 0.01  # of the F-score; a few pictures cannot tell such thresholds apart
-WORTH_THE_TIME = 1.0  # points of the validation score that a second look or a flip test must add
+# A second look, and then its flip test, must each add a point to the validation score, and in
+# crowds a point for so many subjects in a picture, since each subject's crop takes time.
+SUBJECTS_PER_POINT = 4
 
 
 def calibrated(finder: SinglePass, data: Annotations, split: str) -> tuple[ModelCard, Result]:
@@ -28,11 +30,14 @@ def calibrated(finder: SinglePass, data: Annotations, split: str) -> tuple[Model
     result = score(data, split, as_found(finder, data, images, first))
     chosen = {"second_look": False}
     flip_tests = sorted({False, finder.flip_test}) if card.model.second_look else []
+    least_gain = max(
+        np.mean([(each.scores >= threshold).sum() for each in first]) / SUBJECTS_PER_POINT, 1
+    )
     for flip_test in flip_tests:  # the cheaper first
         finder.flip_test = flip_test
         second = [*map(finder.look_again, pictures_of(data, images), first)]
         other = score(data, split, as_found(finder, data, images, second))
-        if other.headline[1] >= result.headline[1] + WORTH_THE_TIME:
+        if other.headline[1] >= result.headline[1] + least_gain:
             result, chosen = other, {"second_look": True, "flip_test": flip_test}
     model = card.model.model_copy(update=chosen)
     return card.model_copy(update={"model": model, "min_score": threshold}), result

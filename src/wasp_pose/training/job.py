@@ -66,6 +66,7 @@ def plan_job(settings: RunSettings, datasets: Sequence[Prepared], init: Path | N
     card = ModelCard(
         model=model,
         skeleton=main.skeleton,
+        knows_any_turn=model.is_single_pass and settings.augment.rotation >= 180,
         data=tuple(sources),
         parent=None if init is None else file_digest(init / WEIGHTS),
         inherited_data=() if parent is None else parent.card.data + parent.card.inherited_data,
