@@ -2,8 +2,8 @@
 
     python -m benchmarks.compare DATA [NAME...]
 
-DATA holds `bees`, `flies`, `openfield` and `yolo`, and for the rows beside MMPose `lsp`, `lspet`,
-`coco` and `mpii`. With names, only those rows are measured.
+DATA holds `bees`, `flies`, `openfield`, `video` and `yolo`, and for the rows beside MMPose `lsp`,
+`lspet`, `coco` and `mpii`. With names, only those rows are measured.
 """
 
 import argparse
@@ -33,6 +33,7 @@ from wasp_pose.tasks.build import measure
 
 TARGETS = {
     "video": 2,
+    "video_people": None,
     "video_sleap": 5,
     "video_deeplabcut": 50,
     "time_to_accuracy_own": 5,

@@ -8,14 +8,26 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import NamedTuple
 
 import av
 
 from benchmarks.own_labels import time_to_accuracy_own
-from benchmarks.sides import BUILD, MODELS, Row, ask, deeplabcut, in_turn, run, sleap, wasp, yolo
+from benchmarks.sides import (
+    BUILD,
+    MODELS,
+    Row,
+    ask,
+    deeplabcut,
+    in_turn,
+    ours,
+    run,
+    sleap,
+    wasp,
+    yolo,
+)
 from wasp_pose.media.images import images_in
 from wasp_pose.prediction.cached_export import keep_export
 
@@ -30,9 +42,11 @@ class Footage(NamedTuple):
 
 FOOTAGE = {
     "bees": Footage("bees", "bees/test", 29, None, (384, 640)),
-    "flies": Footage("flies/clip.slp", "flies/clip.mp4", 120, 2, (640, 640)),
+    "flies": Footage("flies/clip.slp", "flies/clip.mp4", 300, 2, (640, 640)),
     "mouse": Footage("openfield", "openfield/videos/m3v1mp4.mp4", 300, 1, (480, 640)),
+    "people": Footage("coco", "video/one-by-one-person-detection.mp4", 0, None, (384, 640)),
 }
+PEOPLE_NETWORKS = {"omnipose-single-pass-w32": 6, "unipose-single-pass-mobilenet": 100}  # frames
 YOLO_FRAMES, SLOW_PEER_FRAMES = 29, 4  # a peer does the same work in every frame
 
 Timed = Callable[[], dict[str, float]]  # seconds for a frame, by each clock
@@ -55,6 +69,20 @@ class FootageBench:
         )
         return min(rows, key=lambda row: row.ratio)
 
+    def video_people(self) -> Row:
+        """Random weights on both sides, and the same input size. The recipe's network counts."""
+        sides = {}
+        for name in PEOPLE_NETWORKS:
+            model = MODELS / name
+            if not model.exists():
+                ours("random_single_pass", name=name, out=model)
+            sides[name] = self._ours("people", model, frames=PEOPLE_NETWORKS[name])
+        for letter, int8 in product("ns", (False, True)):
+            sides[f"yolo26{letter}, int8 {int8}"] = self._yolo("people", int8, letter)
+        speeds = self._in_turn(sides)
+        recipe = speeds[next(iter(PEOPLE_NETWORKS))]
+        return Row("video_people", recipe, speeds["yolo26s, int8 False"], "frames/s", speeds)
+
     def video_sleap(self) -> Row:
         if not ((model := MODELS / "sleap-flies") / "best.ckpt").exists():
             sleap("model", labels=self.data / FOOTAGE["flies"].labels, folder=model)
@@ -72,15 +100,14 @@ class FootageBench:
     def first_pose(self) -> Row:
         """Ours is a trained model's folder, with its export in the cache."""
         photograph = images_in(self.data / FOOTAGE["bees"].source)[0]
-        ours = partial(run, [sys.executable, "-m", "wasp_pose", "predict"], [])
-        ours = partial(ours, self._our_model("bees"), photograph)
+        own = partial(run, [sys.executable, "-m", "wasp_pose", "predict"], [])
+        own = partial(own, our_model(self.data, "bees"), photograph)
         packages, weights = BUILD / "ultralytics", self._yolo_export("bees", False).parent
         options = f"model={weights}/yolo26n-pose.pt", f"source={photograph}", "save=False"
         peer = partial(
             run, [sys.executable, packages / "bin/yolo", "predict"], [packages], *options
         )
-        keep_export(self._our_model("bees"))
-        times = in_turn(ours=partial(self._seconds, ours), peer=partial(self._seconds, peer))
+        times = in_turn(ours=partial(self._seconds, own), peer=partial(self._seconds, peer))
         return Row("first_pose", **times, unit="s")
 
     def _seconds(self, process: Callable[[], object]) -> float:
@@ -93,38 +120,53 @@ class FootageBench:
         return now() - started
 
     def _speeds(self, name: str, **peers: Timed) -> dict[str, float]:
+        own = self._ours(name, our_model(self.data, name), FOOTAGE[name].frames)
+        return self._in_turn({"ours": own, **peers})
+
+    def _in_turn(self, sides: dict[str, Timed]) -> dict[str, float]:
+        return in_turn(**{key: lambda s=side: 1 / s()[self.clock] for key, side in sides.items()})
+
+    def _ours(self, name: str, model: Path, frames: int) -> Timed:
         footage = FOOTAGE[name]
-        ours = partial(
-            ask, "benchmarks.our_video", [], "video", model=self._our_model(name),
-            source=self.data / footage.source, frames=footage.frames, subjects=footage.subjects,
+        return partial(
+            ask, "benchmarks.our_video", [], "video", model=model,
+            source=self.data / footage.source, frames=frames, subjects=footage.subjects,
         )  # fmt: skip
-        sides = {"ours": ours, **peers}.items()
-        return in_turn(**{key: lambda side=side: 1 / side()[self.clock] for key, side in sides})
 
-    def _our_model(self, name: str) -> Path:
-        if not (model := MODELS / name).exists():
-            wasp("train", self.data / FOOTAGE[name].labels, "--out", model, cwd=self.work)
-        return model
-
-    def _yolo(self, name: str, int8: bool) -> Timed:
-        model, footage = self._yolo_export(name, int8), FOOTAGE[name]
+    def _yolo(self, name: str, int8: bool, letter: str = "n") -> Timed:
+        model, footage = self._yolo_export(name, int8, letter), FOOTAGE[name]
         options = {"source": self.data / footage.source, "size": footage.yolo_size}
         return partial(yolo, "video", model=model, **options, frames=YOLO_FRAMES)
 
-    def _yolo_export(self, name: str, int8: bool) -> Path:
-        folder = MODELS / f"yolo-{name}-{'int8' if int8 else 'fp32'}"
+    def _yolo_export(self, name: str, int8: bool, letter: str = "n") -> Path:
+        folder = MODELS / f"yolo26{letter}-{name}-{'int8' if int8 else 'fp32'}"
         if not any(folder.glob("*_openvino_model/metadata.yaml")):
             folder.mkdir(exist_ok=True)
             labels = self.data / "yolo" if int8 else None
-            yolo("export", folder=folder, size=FOOTAGE[name].yolo_size, labels=labels)
+            yolo(
+                "export", letter=letter, folder=folder, size=FOOTAGE[name].yolo_size, labels=labels
+            )
         return next(folder.glob("*_openvino_model"))
 
     def _first_frames(self, name: str) -> Path:
-        """A short copy of the video, for peers that take a whole file."""
-        copy = self.work / f"{name}.mp4"
-        with av.open(self.data / FOOTAGE[name].source) as video, av.open(copy, "w") as out:
-            stream = out.add_stream_from_template(video.streams.video[0])
-            for packet in islice(video.demux(video=0), SLOW_PEER_FRAMES):
-                packet.stream = stream
-                out.mux(packet)
-        return copy
+        source = self.data / FOOTAGE[name].source
+        return first_frames(source, self.work / f"{name}.mp4", SLOW_PEER_FRAMES)
+
+
+def our_model(data: Path, name: str) -> Path:
+    """As `init` would choose it."""
+    if not (model := MODELS / name).exists():
+        MODELS.mkdir(parents=True, exist_ok=True)
+        wasp("train", data / FOOTAGE[name].labels, "--out", model, cwd=MODELS)
+    keep_export(model)
+    return model
+
+
+def first_frames(source: Path, copy: Path, count: int) -> Path:
+    """A short copy of a video, for work that takes a whole file."""
+    with av.open(source) as video, av.open(copy, "w") as out:
+        stream = out.add_stream_from_template(video.streams.video[0])
+        for packet in islice(video.demux(video=0), count):
+            packet.stream = stream
+            out.mux(packet)
+    return copy

@@ -6,18 +6,20 @@ from pathlib import Path
 import numpy as np
 import torch
 
-import wasp_pose
 from benchmarks.timing import answer, per_second
 from wasp_pose.core.settings.cluster import ClusterSettings
 from wasp_pose.core.settings.data import PrepareSettings
-from wasp_pose.core.settings.run import RunSettings
+from wasp_pose.core.settings.run import ModelSettings, RunSettings
+from wasp_pose.core.skeleton import COCO
 from wasp_pose.formats.read import read_dataset
 from wasp_pose.networks.engine import TorchEngine
 from wasp_pose.networks.hardware import compute_dtype
 from wasp_pose.pipeline.datasets import prepared_datasets, sized_for
 from wasp_pose.pipeline.model_names import starting_model
+from wasp_pose.prediction.cached_export import MANY_IMAGES, open_fastest
 from wasp_pose.runtime import decoding
-from wasp_pose.tasks.build import load_network, save_model
+from wasp_pose.runtime.card import ModelCard, Scale
+from wasp_pose.tasks.build import build_network, load_network, save_model
 from wasp_pose.tasks.crop import encode
 from wasp_pose.training.batches import Batches
 from wasp_pose.training.job import plan_job
@@ -78,9 +80,24 @@ def convert(checkpoint: str, crops: str, heatmaps: str, out: str) -> dict[str, f
     }
 
 
+def random_single_pass(name: str, out: str) -> None:
+    """For COCO's joints. Like YOLO, it scales a picture's longer side to 640 pixels."""
+    card = ModelCard(
+        model=ModelSettings(name=name, second_look=False),
+        skeleton=COCO,
+        scale=Scale(zoom=640 / 768, picture_side=768),
+    )
+    Path(out).mkdir()
+    network = build_network(card)
+    with torch.no_grad():  # BatchNorm's statistics keep a deep random network's numbers in range
+        for _ in range(30):
+            network(torch.randint(0, 256, (2, 64, 64, 3)))
+    save_model(Path(out), card, network.state_dict())
+
+
 def predict(model: str, image: str, boxes: list, precision: str = "auto") -> list[float]:
     """With the first box alone, and with all."""
-    loaded = wasp_pose.load(model, precision)
+    loaded = open_fastest(Path(model), precision, None, MANY_IMAGES)  # as a much-used model runs
     return [per_second(lambda b=b: loaded.predict(image, b), len(b)) for b in (boxes[:1], boxes)]
 
 

@@ -1,4 +1,4 @@
-"""Ultralytics' side: YOLO26n-pose from random weights, as its trained ones cannot be fetched."""
+"""Ultralytics' side: YOLO26-pose from random weights, as its trained ones cannot be fetched."""
 
 import os
 import shutil
@@ -13,15 +13,15 @@ from ultralytics import YOLO
 from benchmarks.timing import answer, as_result, countdown, read_coco, seconds_each
 
 
-def export(folder: str, size: list[int], labels: str | None) -> None:
+def export(letter: str, folder: str, size: list[int], labels: str | None) -> None:
     """To OpenVINO, for one input size. With a folder of `labels` to calibrate on, in int8."""
     os.chdir(folder)
-    YOLO("yolo26n-pose.yaml").save("yolo26n-pose.pt")
+    YOLO(f"yolo26{letter}-pose.yaml").save(weights := f"yolo26{letter}-pose.pt")
     int8 = {}
     if labels:
         shutil.copytree(labels, "labels", dirs_exist_ok=True)  # it writes beside them
         int8 = {"int8": True, "data": os.path.abspath("labels/data.yaml")}
-    YOLO("yolo26n-pose.pt").export(format="openvino", imgsz=size, **int8)
+    YOLO(weights).export(format="openvino", imgsz=size, **int8)
 
 
 def video(model: str, source: str, size: list[int], frames: int) -> dict[str, float]:

@@ -39,7 +39,7 @@ def test_the_trunk_follows_the_labels_and_the_hardware(synthetic, monkeypatch):
 
     assert name(data) == name(data, gpu) == "unipose-dinov2-small"
     assert name(data, is_pretrained=False) == "unipose-resnet18"
-    assert name(read_dataset(synthetic("scenes"))) == "unipose-single-pass-resnet18"
+    assert name(read_dataset(synthetic("scenes"))) == "unipose-single-pass-mobilenet"
     many = data.with_instances(data.instances[np.arange(len(data.instances)).repeat(500)])
     assert name(many) == "unipose-dinov2-small" and "dinov2" not in name(many, gpu)
 

@@ -23,7 +23,9 @@ from wasp_pose.tasks import build
 from wasp_pose.tasks.build import build_network, load_network, measure, save_model
 
 # Their trunks and their head are each in the contract test already.
-LARGE_SINGLE_PASS = [n for n in ARCHITECTURES if "single-pass" in n and not n.endswith("18")]
+LARGE_SINGLE_PASS = [
+    n for n in ARCHITECTURES if "single-pass" in n and not n.endswith(("18", "mobilenet"))
+]
 ABLATIONS = [
     {"name": "unipose-resnet18", "wasp": "none", "modulation": "none", "backbone_stages": 4},
     {"name": "unipose3d-resnet18", "wasp": "v2", "backbone_stride": 8},
@@ -213,6 +215,17 @@ def test_pretrained_weights_reach_the_trunk(name, tmp_path, monkeypatch):
     shared = [key for key in trunk.state_dict() if key in classifier]
     assert len(shared) > 300
     assert all(torch.equal(trunk.state_dict()[key], classifier[key]) for key in shared)
+
+
+def test_our_mobilenet_computes_what_timms_does(tmp_path, monkeypatch):
+    settings = ModelSettings(name="unipose-single-pass-mobilenet")
+    reference = timm.create_model(settings.architecture.trunk.backbone).eval()
+    save_file(reference.state_dict(), tmp_path / "model.safetensors")
+    monkeypatch.setattr(base, "imagenet_weights", lambda _: str(tmp_path / "model.safetensors"))
+    backbone = build_network(ModelCard(model=settings, skeleton=HUMAN36M), True).backbone.eval()
+    images = torch.randn(1, 3, 64, 96)
+    expected = reference.forward_intermediates(images, [1, 2, 3], intermediates_only=True)
+    torch.testing.assert_close(list(backbone(images)), expected)
 
 
 def test_modulation_follows_equations_3_and_4():

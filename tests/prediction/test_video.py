@@ -127,6 +127,28 @@ def test_boxes_follow_the_joints_between_detections(learnt, figures):
     assert np.median(np.abs(tracked[9].keypoints - model.predict(*scenes[9]).keypoints)) < 1.5
 
 
+def test_a_slow_detector_skips_calm_frames_and_misses_no_newcomer(learnt, figures):
+    model, scenes, calls = wasp_pose.load(learnt / "model"), [], []
+    for frame, (image, boxes) in enumerate(walking(figures, 14)):
+        is_there = 3 <= frame < 11
+        image[100:] *= is_there
+        scenes.append((image, boxes[: 1 + is_there]))
+
+    def detector(image):
+        calls.append(next(at for at, (scene, _) in enumerate(scenes) if scene is image))
+        return scenes[calls[-1]][1]
+
+    model.detector = detector
+    assert len([*model.track(image for image, _ in scenes)]) == len(calls) == 14
+    detector.is_slow = True
+    calls.clear()
+    tracked = list(model.track((image for image, _ in scenes), fps=8, smooth=False))
+    assert {0, 3, 11} < {*calls} and len(calls) <= 7
+    for poses, scene in zip(tracked, scenes, strict=True):
+        assert poses.track_ids.tolist() == [0, 1][: len(scene[1])]
+        assert np.median(np.abs(poses.keypoints - model.predict(*scene).keypoints)) < 1.5
+
+
 def test_each_track_has_a_memory_of_its_own(saved, figures):
     model, scenes = (
         wasp_pose.load(saved("unipose-lstm-resnet18"), "fp32"),

@@ -15,19 +15,20 @@ import wasp_pose
 from support import exports, labelled
 from support.layouts import write_video
 from wasp_pose.evaluation.whole_pictures import find_in
+from wasp_pose.media.video import Frame
 from wasp_pose.networks.engine import TorchEngine
 from wasp_pose.prediction import cached_export
 from wasp_pose.registry.versions import register
 from wasp_pose.runtime.engines import OnnxEngine, OpenVinoEngine
 
 JOINTS, LENGTH = ["head", "waist", "tail"], 28
-NAME = "unipose-single-pass-resnet18"
+NAME = "unipose-single-pass-mobilenet"
 SETTINGS = {
     "augment": {"rotation": 180, "scale": 0.1},
     "init": "random",
-    "model": {"subject_size": 32, "input_size": [64, 64], "wasp_width": 32, "decoder_width": 32},
+    "model": {"subject_size": 32, "input_size": [64, 64], "wasp_width": 32},
     "train": {
-        "epochs": 2, "samples_per_epoch": 600, "batch_size": 8, "lr": 0.004, "peak_weight": 10,
+        "epochs": 2, "samples_per_epoch": 1200, "batch_size": 8, "lr": 0.004, "peak_weight": 10,
         "optimiser": "muon",
     },
 }  # fmt: skip
@@ -198,6 +199,31 @@ def test_an_export_takes_pictures_of_any_size(folder, int8):
     exported = wasp_pose.load(out)
     for image, joints in (scene(101), scene(103, size=(256, 448))):
         assert_found(exported.predict(image), joints)
+
+
+@pytest.mark.parametrize("format", [None, "onnx", "openvino"])
+def test_pictures_side_by_side_give_what_they_give_in_turn(folder, monkeypatch, format):
+    monkeypatch.setenv("_WASP_POSE_CORES", "3")
+    source = folder / "model"
+    model = wasp_pose.load(
+        wasp_pose.export(source, out="out", format=format) if format else source, "fp32"
+    )
+    # Crowds are searched whole and in advance, and then a lone subject in a window.
+    images = [scene(seed, (256, 448))[0] for seed in (1, 2, 3, 4, 5, 7, 8)]
+    images += [tadpoles([(50 + n, 50)], np.zeros(1), (256, 448))[0] for n in range(12)]
+    frames = [Frame(n, n / 4, image) for n, image in enumerate(images)]
+    tracked = ([p for _, p in model.follow(frames, None, True, None, live)] for live in (0, 1))
+    for ahead, in_turn in (tracked, (model.predict_many(images), map(model.predict, images))):
+        for ours, theirs in zip(ahead, in_turn, strict=True):
+            np.testing.assert_allclose(ours.keypoints, theirs.keypoints, atol=0.01)
+            np.testing.assert_array_equal(ours.track_ids, theirs.track_ids)
+
+
+def test_a_turned_second_look_keeps_each_joint_with_its_subject(model):
+    assert model.card.knows_any_turn
+    image, joints = tadpoles([(60, 50), (66, 64), (140, 70)], np.array([0, 0, 2.0]))
+    first = model.predict(image)
+    assert_found(model.estimator.look_again(image, first), joints, within=2)
 
 
 def test_a_much_used_model_runs_from_an_export_in_the_cache(folder, model, tmp_path, monkeypatch):

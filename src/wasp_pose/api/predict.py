@@ -63,8 +63,8 @@ def predict(
         format: "dlc" writes a .csv in DeepLabCut's layout. By default the suffix decides.
         draw: A folder for the images and videos with the poses drawn on them.
         smooth: Whether to smooth the joints in a video over time.
-        detect_every: Search the whole picture on every Nth frame of a video. By default a detector
-            runs on every frame, and a single-pass model searches twice a second.
+        detect_every: Search the whole picture on every Nth frame of a video. By default that is
+            twice a second, and sooner where a subject may have come or gone.
         subjects: How many subjects each video has, if you know. It then never has more tracks.
         workers: Spread the files over this many Ray workers. It needs the `train` extra.
 

@@ -12,7 +12,7 @@ OUT_HELP = (
 )
 DETECT_HELP = (
     "Search the whole picture on every Nth frame of a video, and follow the subjects in between. "
-    "By default a detector runs on every frame, and a single-pass model searches twice a second."
+    "By default that is twice a second, and sooner where a subject may have come or gone."
 )
 
 

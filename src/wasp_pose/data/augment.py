@@ -104,6 +104,17 @@ def _diagonal(crop_size: Size) -> float:
     return float(np.hypot(1, crop_size[1] / crop_size[0]))
 
 
+def stretching(share: float, size: Size, seed: list[int]) -> np.ndarray:
+    """(3, 3) lengthens a window along a random axis and narrows it across, as if a body rolled."""
+    rng, middle = np.random.default_rng(seed), (np.array(size[::-1]) - 1) / 2
+    turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 180), 1)[:, :2]
+    factor = np.exp(rng.uniform(0, 1.5 * share))
+    transform = np.eye(3)
+    transform[:2, :2] = turn @ np.diag([factor, 1 / factor]) @ turn.T
+    transform[:2, 2] = middle - transform[:2, :2] @ middle
+    return transform
+
+
 def bent(
     image: np.ndarray, points: np.ndarray, share: float, size: float, seed: list[int]
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -51,6 +51,7 @@ class Detector:
         if label.lower() not in classes:
             raise UserError(f"The detector {name} has no class '{label}'. {REMEDY}")
         self.label, self.device = classes[label.lower()], best_device()
+        self.is_slow = self.device.type == "cpu"  # so that in video it skips calm frames
         self.network.eval().to(self.device, memory_format=torch.channels_last)
         if hasattr(self.network.base_model, "backbone"):
             _mix_precision(self.network.base_model.backbone, self.device)

@@ -172,12 +172,21 @@ class SinglePass(Finder):
         for crop, maps in zip(crops, all_maps, strict=True):
             near_middle = grouping.centre_map(maps).clip(1e-3) * np.outer(profile, profile)
             row, column = divmod(near_middle.argmax(), side)
-            poses = self._poses(maps, np.array([[column, row]]), crop.transform)
+            others = grouping.find_centres(maps, self.min_score)
+            others = others[np.abs(others - [column, row]).max(axis=1) > 2]
+            # The neighbours claim their own joints' peaks, which this subject then cannot take.
+            poses = self._poses(maps, np.vstack([[column, row], others]), crop.transform, only=[0])
             found.append(replace(poses, scores=poses.scores * crop.box_score, boxes=crop.box[None]))
         return Poses.concatenate(found), None
 
-    def _poses(self, maps: np.ndarray, centres: np.ndarray, to_input: np.ndarray) -> Poses:
-        points, peaks, centre_peaks = grouping.subjects_at(maps, centres, self.card.model)
+    def _poses(
+        self,
+        maps: np.ndarray,
+        centres: np.ndarray,
+        to_input: np.ndarray,
+        only: list[int] | None = None,
+    ) -> Poses:
+        points, peaks, centre_peaks = grouping.subjects_at(maps, centres, self.card.model, only)
         to_cells = grouping.cell_transform(self.card.model.heatmap_stride) @ to_input
         keypoints = transform_points(np.linalg.inv(to_cells), points)
         scores = np.sqrt(centre_peaks * confident_mean(peaks))

@@ -47,8 +47,13 @@ def find_centres(maps: np.ndarray, lowest: float) -> np.ndarray:
     return np.stack([columns, rows], axis=1)[order]
 
 
-def subjects_at(maps: np.ndarray, centres: np.ndarray, settings: ModelSettings) -> Subjects:
-    """The subjects at these (N, 2) cells, without those that mostly repeat another's joints."""
+def subjects_at(
+    maps: np.ndarray, centres: np.ndarray, settings: ModelSettings, only: list[int] | None = None
+) -> Subjects:
+    """The subjects at these (N, 2) cells, without those that mostly repeat another's joints.
+
+    With `only`, it gives just those rows of `centres`, and all of them.
+    """
     joints, (x, y) = len(maps) // 3, centres.T
     heatmaps, centre_peaks = maps[:joints], maps[joints, y, x].clip(0, 1)
     offsets = maps[joints + 1 :, y, x].T.reshape(-1, joints, 2)
@@ -68,7 +73,7 @@ def subjects_at(maps: np.ndarray, centres: np.ndarray, settings: ModelSettings) 
     shifts = refine(near, np.full((len(near), 2), radius), sigma, modulate) - radius
     points = np.where(is_own[..., None], cells + shifts.reshape(cells.shape), guesses)
     peaks = _windows(heatmaps, np.where(is_own[..., None], cells, guesses), 0)[0][..., 0, 0]
-    kept = is_lost.sum(axis=1) <= is_own.sum(axis=1)
+    kept = is_lost.sum(axis=1) <= is_own.sum(axis=1) if only is None else only
     return Subjects(points[kept], peaks[kept].clip(0, 1).astype(float), centre_peaks[kept])
 
 

@@ -23,6 +23,7 @@ from wasp_pose.runtime.estimator import Crop, Estimator, crop_subject
 from wasp_pose.runtime.finders import Finder
 from wasp_pose.runtime.following import track_found
 from wasp_pose.runtime.tracking import Tracker, track_poses
+from wasp_pose.runtime.watching import Watch, every_nth
 
 FrameBoxes = Mapping[int, ArrayLike]  # by frame number. A frame that is not there has no subject.
 BoxFinder = Callable[[np.ndarray], np.ndarray]  # an RGB image → (N, 5) boxes with their scores
@@ -123,8 +124,8 @@ class PoseModel:
             boxes: The boxes of each frame, by its number. Other frames then have no poses.
             smooth: Whether to smooth each joint over time.
             detect_every: Search the whole picture on every Nth frame, and in between only follow
-                the known subjects. By default a detector runs on every frame, and a single-pass
-                model searches twice a second.
+                the known subjects. By default that is twice a second, and sooner where a subject
+                may have come or gone. On a GPU it is every frame.
             fps: The frame rate of a folder or a sequence. The other sources have their own times.
             subjects: How many subjects there are, if you know. There are then never more tracks,
                 and one that was hidden for long gets its old id back.
@@ -171,8 +172,13 @@ class PoseModel:
             given = None if boxes is None else boxes.get(frame.number, [])
             return self.boxes_in(frame.image, given)
 
-        every = detect_every if detect_every and boxes is None and self.detector else 1
-        return track_poses(self.estimator, tracker, frames, find, every, smooth, live)
+        needs_boxes: Callable[[Frame], bool] | None = None
+        if boxes is None and self.detector and detect_every != 1:
+            if detect_every:
+                needs_boxes = every_nth(detect_every)
+            elif getattr(self.detector, "is_slow", False):  # a user's function sees every frame
+                needs_boxes = Watch(tracker)
+        return track_poses(self.estimator, tracker, frames, find, needs_boxes, smooth, live)
 
     def boxes_in(self, image: np.ndarray, given: ArrayLike | None = None) -> np.ndarray:
         """(N, 5) boxes with scores: those given, the detector's, or the whole image."""

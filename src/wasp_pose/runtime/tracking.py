@@ -159,25 +159,25 @@ def track_poses(
     tracker: Tracker,
     frames: Iterable[Frame],
     find_boxes: Callable[[Frame], np.ndarray],
-    find_every: int = 1,
+    needs_boxes: Callable[[Frame], bool] | None = None,
     smooth: bool = True,
     live: bool = False,
 ) -> Iterator[tuple[Frame, Poses]]:
     """Each frame with its poses. Only a few frames are in memory at a time.
 
-    `find_boxes` gives a frame's (N, 5) boxes. A `live` frame is answered before the next is read.
+    `find_boxes` gives a frame's (N, 5) boxes. Where `needs_boxes` says no, the boxes follow the
+    joints instead. A `live` frame is answered before the next is read.
     """
-    needs_tracks_first = estimator.has_memory or find_every > 1
 
     def scenes() -> Iterator[Scene]:
-        for position, frame in enumerate(frames):  # a live source skips frame numbers
-            if position % find_every:
+        for frame in frames:
+            if needs_boxes and not needs_boxes(frame):
                 tracks: list[Track] | None = tracker.present
                 boxes = np.array([track.box_at(frame.time) for track in tracker.present])
             else:
                 boxes = find_boxes(frame)
                 boxes = boxes[tracker.likeliest(boxes[:, 4])]
-                tracks = tracker.match(boxes, frame.time) if needs_tracks_first else None
+                tracks = tracker.match(boxes, frame.time) if estimator.has_memory else None
             size = estimator.crop_size
             yield frame, tracks, [crop_subject(frame.image, b[:4], size, b[4]) for b in boxes]
 
@@ -185,7 +185,7 @@ def track_poses(
     results: Iterator[tuple[Scene, Poses]]
     if estimator.has_memory:
         results = ((s, _estimate_with_memory(estimator, s[1] or [], s[2])) for s in scenes())
-    elif live or find_every > 1:
+    elif live or needs_boxes:
         results = ((scene, estimator.estimate_all(scene[2])) for scene in scenes())
     else:
         results = estimator.batched((scene, scene[2]) for scene in scenes())
@@ -194,7 +194,7 @@ def track_poses(
         if tracks is None:
             boxes = np.reshape([[*crop.box, crop.box_score] for crop in crops], (-1, 5))
             tracks = tracker.match(boxes, frame.time, poses.keypoints)
-        elif find_every > 1:
+        elif needs_boxes:
             for track, points, scores in zip(
                 tracks, poses.keypoints, poses.keypoint_scores, strict=True
             ):

@@ -14,9 +14,10 @@ from wasp_pose.runtime.finders import LOWEST_SCORE, SinglePass
 
 THRESHOLDS = np.arange(LOWEST_SCORE, 0.61, 0.025).round(3)
 AS_GOOD = 0.01  # of the F-score; a few pictures cannot tell such thresholds apart
-# A second look, and then its flip test, must each add a point to the validation score, and in
-# crowds a point for so many subjects in a picture, since each subject's crop takes time.
-SUBJECTS_PER_POINT = 4
+# A second look, and then its flip test, must each add a point to the validation score. In crowds
+# they must add a point for so many crops in a picture, since each takes time.
+CROPS_PER_POINT = 4
+ERROR_PER_POINT = 0.03  # a fall in the pixel error by this share counts as a point too
 
 
 def calibrated(finder: SinglePass, data: Annotations, split: str) -> tuple[ModelCard, Result]:
@@ -30,17 +31,23 @@ def calibrated(finder: SinglePass, data: Annotations, split: str) -> tuple[Model
     result = score(data, split, as_found(finder, data, images, first))
     chosen = {"second_look": False}
     flip_tests = sorted({False, finder.flip_test}) if card.model.second_look else []
-    least_gain = max(
-        np.mean([(each.scores >= threshold).sum() for each in first]) / SUBJECTS_PER_POINT, 1
-    )
+    subjects = np.mean([(poses.scores >= threshold).sum() for poses in first])
     for flip_test in flip_tests:  # the cheaper first
         finder.flip_test = flip_test
         second = [*map(finder.look_again, pictures_of(data, images), first)]
         other = score(data, split, as_found(finder, data, images, second))
-        if other.headline[1] >= result.headline[1] + least_gain:
+        if _points_gained(other, result) >= max(subjects * (1 + flip_test) / CROPS_PER_POINT, 1):
             result, chosen = other, {"second_look": True, "flip_test": flip_test}
     model = card.model.model_copy(update=chosen)
     return card.model_copy(update={"model": model, "min_score": threshold}), result
+
+
+def _points_gained(new: Result, old: Result) -> float:
+    """AP hardly moves once most joints are near, so the pixel error has a say where it is known."""
+    points = new.headline[1] - old.headline[1]
+    if points < 0 or not (old.metrics.get("error_px") and "error_px" in new.metrics):
+        return points
+    return max(points, (1 - new.metrics["error_px"] / old.metrics["error_px"]) / ERROR_PER_POINT)
 
 
 def _threshold(data: Annotations, split: str, found: Predictions) -> float:
