@@ -81,15 +81,15 @@ def race(data: Path, name: str, work: Path, clock: str) -> Row:
     for peer in PEERS[name]:
         poses = peer_poses(labels, peer, clock)
         details[peer] = scores(labels, "--predictions", poses, cwd=work) if read_json(poses) else {}
-    bar = max(each.get("ap", 0) for each in details.values())
+    bars = {key: max(each.get(key, 0) for each in details.values()) for key in ("ap", "recall")}
     for samples in OUR_SAMPLES:
         started, out = time.monotonic(), work / f"{name}-{samples}"
         wasp("train", labels, "--out", out, f"train.samples_per_epoch={samples // 10}", cwd=work)
         seconds = time.monotonic() - started
         details[f"ours, {samples} windows"] = ours = scores(labels, "--model", out, cwd=work)
-        if ours["ap"] >= bar:
+        if all(ours[key] >= bar for key, bar in bars.items()):
             return Row("time_to_accuracy_own", seconds, PEER_SECONDS, "s", {name: details})
-    raise SystemExit(f"wasp-pose did not reach the peers' AP: {details}")
+    raise SystemExit(f"wasp-pose did not reach the peers' scores: {details}")
 
 
 def time_to_accuracy_own(data: Path, work: Path, clock: str) -> Row:

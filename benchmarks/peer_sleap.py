@@ -51,16 +51,12 @@ def video(model: str, source: str) -> dict[str, float]:
 def train(labels: str, mirror: list[int], work: str, seconds: float, clock: str) -> list[dict]:
     """Its own settings are for hours on a GPU. These use fewer pixels and a higher rate."""
     import lightning
-    from sleap_nn.inference.predictor import Predictor
     from sleap_nn.training.model_trainer import ModelTrainer
 
     used, folder = countdown(seconds, clock), f"{work}/model"
-    sets = {
-        split: sleap_io.load_coco(f"{labels}/annotations/{split}.json", f"{labels}/images")
-        for split in ("train", "test")
-    }
-    sets["train"].save(file := f"{work}/train.slp")
-    is_crowd = max(len(frame) for frame in sets["train"]) > 1
+    frames = sleap_io.load_coco(f"{labels}/annotations/train.json", f"{labels}/images")
+    frames.save(file := f"{work}/train.slp")
+    is_crowd = max(len(frame) for frame in frames) > 1
     trainer = {"train_data_loader": {"batch_size": 2}, "optimizer": {"lr": 0.001}}
     trainer |= {"min_train_steps_per_epoch": 60, "early_stopping": {"patience": 1000}}
     config = configured(file, folder, "bottomup" if is_crowd else "single_instance", trainer)
@@ -70,6 +66,7 @@ def train(labels: str, mirror: list[int], work: str, seconds: float, clock: str)
     (heads,) = filter(None, config.model_config.head_configs.values())
     for head, stride in strides.items():
         heads[head].output_stride = stride
+    heads.confmaps.sigma = 1.5 if is_crowd else 2.5  # in cells, which are coarser than its own
     config.model_config.backbone_config.unet.output_stride = strides["confmaps"]
 
     class InTime(lightning.Callback):
@@ -79,10 +76,19 @@ def train(labels: str, mirror: list[int], work: str, seconds: float, clock: str)
     plain = lightning.Trainer  # its configuration has no limit of time
     lightning.Trainer = lambda callbacks, **rest: plain(callbacks=[*callbacks, InTime()], **rest)
     ModelTrainer.get_model_trainer_from_config(config).train()
-    found = Predictor.from_model_paths([folder], device="cpu", peak_threshold=0.1)
+    return test_poses(labels, folder)
+
+
+def test_poses(labels: str, model: str, threshold: float = 0.2) -> list[dict]:
+    """Any two joints may be linked, since its fields between them are slow to be learnt."""
+    from sleap_nn.inference.predictor import Predictor
+
+    options = {"device": "cpu", "peak_threshold": threshold, "min_line_scores": -1}
+    found = Predictor.from_model_paths([model], **options)
+    frames = sleap_io.load_coco(f"{labels}/annotations/test.json", f"{labels}/images")
     images = {each["file_name"]: each for each in read_coco(labels, "test")["images"]}
     results = []
-    for frame in found.predict(sets["test"]):
+    for frame in found.predict(frames):
         image = images[Path(frame.video.filename[frame.frame_idx]).name]
         for each in frame.instances:
             triplets = each.numpy(scores=True)
