@@ -29,7 +29,6 @@ from benchmarks.sides import (
     yolo,
 )
 from wasp_pose.media.images import images_in
-from wasp_pose.prediction.cached_export import keep_export
 
 
 class Footage(NamedTuple):
@@ -158,7 +157,7 @@ def our_model(data: Path, name: str) -> Path:
     if not (model := MODELS / name).exists():
         MODELS.mkdir(parents=True, exist_ok=True)
         wasp("train", data / FOOTAGE[name].labels, "--out", model, cwd=MODELS)
-    keep_export(model)
+    ask("benchmarks.our_video", [], "export", model=model)  # this process needs no PyTorch
     return model
 
 

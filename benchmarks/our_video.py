@@ -7,6 +7,10 @@ from benchmarks.timing import answer, seconds_each
 from wasp_pose.prediction.cached_export import MANY_IMAGES, open_fastest
 
 
+def export(model: str) -> None:
+    open_fastest(Path(model), images=MANY_IMAGES)
+
+
 def video(model: str, source: str, frames: int, subjects: int | None) -> dict[str, float]:
     """With the runtime that `predict` chooses for a long video."""
     results = open_fastest(Path(model), "auto", None, MANY_IMAGES).track(source, subjects=subjects)

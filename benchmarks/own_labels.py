@@ -1,6 +1,7 @@
 """From raw labels to the best score that Ultralytics, SLEAP-nn or DeepLabCut has after ten minutes.
 
 Each peer's test poses are kept in `build/models`, so that only the first run trains them.
+We time the first of ever longer runs that reaches their test AP and recall.
 """
 
 import json

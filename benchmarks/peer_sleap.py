@@ -76,14 +76,14 @@ def train(labels: str, mirror: list[int], work: str, seconds: float, clock: str)
     plain = lightning.Trainer  # its configuration has no limit of time
     lightning.Trainer = lambda callbacks, **rest: plain(callbacks=[*callbacks, InTime()], **rest)
     ModelTrainer.get_model_trainer_from_config(config).train()
-    return test_poses(labels, folder)
+    return poses_in_test(labels, folder)
 
 
-def test_poses(labels: str, model: str, threshold: float = 0.2) -> list[dict]:
+def poses_in_test(labels: str, model: str) -> list[dict]:
     """Any two joints may be linked, since its fields between them are slow to be learnt."""
     from sleap_nn.inference.predictor import Predictor
 
-    options = {"device": "cpu", "peak_threshold": threshold, "min_line_scores": -1}
+    options = {"device": "cpu", "min_line_scores": -1}
     found = Predictor.from_model_paths([model], **options)
     frames = sleap_io.load_coco(f"{labels}/annotations/test.json", f"{labels}/images")
     images = {each["file_name"]: each for each in read_coco(labels, "test")["images"]}

@@ -55,6 +55,13 @@ def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _no_earlier_starts():
+    """Or a model that tests share would be exported into the cache by whichever ran third."""
+    for tally in Path(os.environ["WASP_POSE_CACHE"]).glob("*.starts"):
+        tally.unlink()
+
+
 @pytest.fixture(scope="session")
 def synthetic(tmp_path_factory):
     """kind → the folder of a small synthetic data set."""

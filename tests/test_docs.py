@@ -75,7 +75,7 @@ def test_every_command_in_the_docs_parses():
 
 def test_the_examples_of_a_new_trunk_and_task_train_and_predict(prepared, monkeypatch, tmp_path):
     *modules, entry = (code for _, code in code_blocks("docs/developing.md", "python"))
-    for name, code in zip(("networks.trunks.mobilenet", "tasks.robust"), modules, strict=True):
+    for name, code in zip(("networks.trunks.mobilenet_v2", "tasks.robust"), modules, strict=True):
         monkeypatch.setitem(sys.modules, f"wasp_pose.{name}", module := ModuleType(name))
         exec(code, vars(module))
     monkeypatch.setitem(architectures.ARCHITECTURES, "unipose-robust-mobilenet", None)

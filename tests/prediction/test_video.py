@@ -149,6 +149,18 @@ def test_a_slow_detector_skips_calm_frames_and_misses_no_newcomer(learnt, figure
         assert np.median(np.abs(poses.keypoints - model.predict(*scene).keypoints)) < 1.5
 
 
+def test_a_slow_detector_that_misses_a_subject_is_asked_again_at_once(learnt, figures):
+    model, calls, (image, boxes) = wasp_pose.load(learnt / "model"), [], next(walking(figures, 1))
+
+    def detector(_):
+        calls.append(len(calls))
+        return boxes[: 1 if len(calls) == 2 else 2]
+
+    detector.is_slow, model.detector = True, detector
+    ids = [poses.track_ids.tolist() for poses in model.track([image] * 8, fps=8)]
+    assert ids == [[0, 1]] * 4 + [[0]] + [[0, 1]] * 3 and len(calls) == 3
+
+
 def test_each_track_has_a_memory_of_its_own(saved, figures):
     model, scenes = (
         wasp_pose.load(saved("unipose-lstm-resnet18"), "fp32"),

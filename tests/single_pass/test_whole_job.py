@@ -18,6 +18,7 @@ from wasp_pose.evaluation.whole_pictures import find_in
 from wasp_pose.media.video import Frame
 from wasp_pose.networks.engine import TorchEngine
 from wasp_pose.prediction import cached_export
+from wasp_pose.prediction.loading import open_model
 from wasp_pose.registry.versions import register
 from wasp_pose.runtime.engines import OnnxEngine, OpenVinoEngine
 
@@ -117,6 +118,14 @@ def test_boxes_and_a_detector_function_choose_the_subjects(model, folder):
     assert_found(with_detector.predict(image), joints[1:2])
 
 
+def test_a_box_need_not_have_the_subjects_centre_in_its_middle(model):
+    image, joints = tadpoles([(90, 60)], np.array([0.4]))
+    for shift in (-10, 10):
+        poses = model.predict(image, [[74 + shift, 44, 32, 32]])
+        assert_found(poses, joints)
+        assert (poses.keypoint_scores > 0.3).all()
+
+
 def test_evaluate_scores_the_whole_job(folder, tmp_path):
     metrics = wasp_pose.evaluate(folder / "labels", model=folder / "model", report="r.html").metrics
     assert (metrics["missed"], metrics["invented"]) == (0, 0) and metrics["error_px"] < 2
@@ -194,20 +203,24 @@ def test_evaluation_follows_neighbouring_frames_as_predict_does(model, tmp_path)
 
 
 @pytest.mark.parametrize("int8", [False, True])
-def test_an_export_takes_pictures_of_any_size(folder, int8):
-    out = wasp_pose.export(folder / "model", out="out", int8=folder / "labels" if int8 else None)
-    exported = wasp_pose.load(out)
-    for image, joints in (scene(101), scene(103, size=(256, 448))):
-        assert_found(exported.predict(image), joints)
-
-
-@pytest.mark.parametrize("format", [None, "onnx", "openvino"])
-def test_pictures_side_by_side_give_what_they_give_in_turn(folder, monkeypatch, format):
-    monkeypatch.setenv("_WASP_POSE_CORES", "3")
-    source = folder / "model"
-    model = wasp_pose.load(
-        wasp_pose.export(source, out="out", format=format) if format else source, "fp32"
+def test_an_export_takes_pictures_of_any_size(folder, exported, int8):
+    out = (
+        wasp_pose.export(folder / "model", out="out", int8=folder / "labels") if int8 else exported
     )
+    for image, joints in (scene(101), scene(103, size=(256, 448))):
+        assert_found(wasp_pose.load(out).predict(image), joints)
+
+
+@pytest.fixture(scope="module")
+def exported(folder):
+    return wasp_pose.export(folder / "model", out=folder / "onnx")
+
+
+@pytest.mark.parametrize("engine", [None, OnnxEngine, OpenVinoEngine])
+def test_pictures_side_by_side_give_what_they_give_in_turn(folder, exported, monkeypatch, engine):
+    monkeypatch.setenv("_WASP_POSE_CORES", "3")
+    monkeypatch.setattr("wasp_pose.runtime.engines.FIXED_GRAPHS", 2)
+    model = open_model(folder / "model", "fp32", engine=engine and engine(exported, "fp32"))
     # Crowds are searched whole and in advance, and then a lone subject in a window.
     images = [scene(seed, (256, 448))[0] for seed in (1, 2, 3, 4, 5, 7, 8)]
     images += [tadpoles([(50 + n, 50)], np.zeros(1), (256, 448))[0] for n in range(12)]

@@ -44,14 +44,16 @@ def map_ahead(work: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Re
             failed.set_exception(error)
             yield failed
 
-    with ThreadPoolExecutor(threads, THREAD_NAME) as pool:
-        waiting: deque[Future[Result]] = deque()
+    pool, waiting = ThreadPoolExecutor(threads, THREAD_NAME), deque[Future[Result]]()
+    try:
         for future in started():
             waiting.append(future)
             if len(waiting) > 2 * threads:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
+    finally:  # a caller that stops early does not wait for work that has not begun
+        pool.shutdown(cancel_futures=True)
 
 
 def is_one_of_many() -> bool:

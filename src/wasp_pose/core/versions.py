@@ -14,5 +14,5 @@ STAGE_VERSIONS = {
     "prepare": "2",
     "train": "f67df5abef15dede",
     "tune": "3c9ecac0549e1aef",
-    "evaluate": "2",
+    "evaluate": "3",
 }

@@ -25,6 +25,7 @@ from wasp_pose.runtime.model import BoxFinder, PoseModel
 
 FEW_IMAGES = 50  # for which ONNX Runtime's quicker start outweighs OpenVINO's speed
 MANY_IMAGES = 1000  # in one job, which then saves about the time that exporting takes
+MAX_BF16_ERROR = 0.06  # as a share of an output's norm. OpenVINO uses bf16 where PyTorch would.
 TENSORS_PER_START = 150  # exporting so many takes about as long as one start of PyTorch
 
 
@@ -41,7 +42,9 @@ def open_fastest(
         # A read-only or damaged cache costs only time. PyTorch reports a damaged model.
         with suppress(OSError, SafetensorError, UserError):
             engine = _cached_engine(folder, images)
-    return open_model(folder, precision, detector, engine)
+    model = open_model(folder, precision, detector, engine)
+    model.reopen = partial(open_fastest, folder.absolute(), precision, detector, images)
+    return model
 
 
 def keep_export(folder: Path) -> None:
@@ -88,11 +91,13 @@ def _is_often_started(folder: Path, export: Path) -> bool:
 
 def _export(folder: Path, out: Path) -> None:
     """If `out` stays empty, the model keeps to PyTorch and is not tried again."""
-    from wasp_pose.prediction.exporting import write_checked
+    from wasp_pose.prediction.exporting import checked_error, write_checked
 
     tell("Keeping a faster form of this model in the cache. This is done once.")
     try:
-        write_checked(folder, out, "onnx")
+        _, reference = write_checked(folder, out, "onnx")
+        if find_spec("openvino"):
+            checked_error(OpenVinoEngine(out, "auto"), reference, MAX_BF16_ERROR)
     except OSError:
         raise
     except Exception as error:  # the exporter has types of its own, and the job can go on

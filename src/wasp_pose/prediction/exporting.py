@@ -12,6 +12,7 @@ from wasp_pose.networks.engine import TorchEngine
 from wasp_pose.networks.export import calibration_inputs, write_graph
 from wasp_pose.prediction.loading import open_estimator
 from wasp_pose.runtime.card import CARD, LEARNT
+from wasp_pose.runtime.engines import Engine
 from wasp_pose.runtime.estimator import Estimator
 from wasp_pose.runtime.finders import estimator_for
 from wasp_pose.tasks.build import load_network
@@ -27,30 +28,29 @@ def write_checked(
     reference = estimator_for(network.card, TorchEngine(network, torch.device("cpu"), "fp32"))
     for name in (name for name in (CARD, LEARNT) if (folder / name).is_file()):
         shutil.copyfile(folder / name, out / name)
-    if int8_crops is None:
-        crops, calibration, limit = _patterns(network.card.model.input_size), None, MAX_ERROR
-    else:
-        crops, limit = int8_crops, MAX_INT8_ERROR
-        calibration = calibration_inputs(network, crops)
+    calibration = None if int8_crops is None else calibration_inputs(network, int8_crops)
     write_graph(network, out, format, calibration)
-    error = _largest_error(open_estimator(out, "fp32"), reference, crops)
-    if not error <= limit:
-        raise UserError(f"The export's outputs are {error:.2%} off PyTorch's, so it is not saved.")
-    return error, reference
+    exported, limit = open_estimator(out, "fp32"), MAX_INT8_ERROR if calibration else MAX_ERROR
+    return checked_error(exported.engine, reference, limit, int8_crops), reference
 
 
-def _largest_error(exported: Estimator, reference: Estimator, crops: np.ndarray) -> float:
+def checked_error(
+    exported: Engine, reference: Estimator, limit: float, crops: np.ndarray | None = None
+) -> float:
     """Over batches of other sizes than the traced one; for a video model, of two frames each."""
+    crops = _patterns(reference.card.model.input_size) if crops is None else crops
     errors, frames = [], 1 + reference.has_memory
     for count in (1, 3):
         batch = crops[np.arange(count * frames) % len(crops)]
         if reference.card.model.is_single_pass:  # and of other widths
             batch = np.tile(batch, (1, 1, count, 1))
-        outputs = (each.engine(batch, frames, None) for each in (exported, reference))
+        outputs = (engine(batch, frames, None) for engine in (exported, reference.engine))
         for ours, theirs in zip(*outputs, strict=True):
             if ours is not None and theirs is not None:
                 errors.append(np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) + 1e-9))
-    return float(np.max(errors))
+    if not (error := float(np.max(errors))) <= limit:
+        raise UserError(f"The export's outputs are {error:.2%} off PyTorch's, so it is not saved.")
+    return error
 
 
 def _patterns(size: Size) -> np.ndarray:

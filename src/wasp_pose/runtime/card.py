@@ -7,7 +7,7 @@ from pydantic import PositiveFloat, ValidationError, field_validator
 
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.files import digest, file_digest, read_json, read_versioned
-from wasp_pose.core.settings.base import ADDED, Settings
+from wasp_pose.core.settings.base import ADDED, NOT_IN_KEY, Settings
 from wasp_pose.core.settings.run import ModelSettings
 from wasp_pose.core.skeleton import Skeleton
 
@@ -48,7 +48,7 @@ class ModelCard(Settings):
     skeleton_length_mm: float | None = None  # a 3D model's training mean
     scale: Annotated[Scale | None, ADDED] = None
     min_score: Annotated[float, ADDED] = 0.3  # of a subject that a single-pass model reports
-    knows_any_turn: Annotated[bool, ADDED] = False  # whether such a model learnt every rotation
+    knows_any_turn: Annotated[bool, ADDED, NOT_IN_KEY] = False  # it learnt every rotation
     data: tuple[TrainingData, ...] = ()
     parent: str | None = None  # the digest of the weights that training started from
     inherited_data: tuple[TrainingData, ...] = ()  # what those weights had learnt from

@@ -3,7 +3,7 @@
 import os
 import threading
 from abc import ABC, abstractmethod
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
@@ -16,7 +16,8 @@ from wasp_pose.core.parallel import core_count, is_one_of_many
 from wasp_pose.runtime.card import ONNX, OPENVINO
 
 Arrays = dict[str, np.ndarray]
-COMPILED_SHAPES = 16  # OpenVINO keeps a graph for each size of picture that it met last
+Shapes = tuple[tuple[str, tuple[int, ...]], ...]  # of the inputs, by name
+FIXED_GRAPHS = 12  # after so many, OpenVINO runs new sizes in one graph, which is a fifth slower
 SIDE_BY_SIDE_PIXELS = 2**20  # larger inputs take turns, so that memory does not grow with the cores
 
 
@@ -126,14 +127,18 @@ class OpenVinoEngine(ExportedEngine):
         self.config = {"INFERENCE_NUM_THREADS": self.cores, "ENABLE_CPU_PINNING": False}
         self.config |= {"INFERENCE_PRECISION_HINT": "f32"} if precision == "fp32" else {}  # type: ignore[dict-item]
         self.names = [min(output.names & {*Maps._fields}) for output in self.model.outputs]
-        self._compiled = lru_cache(COMPILED_SHAPES)(self._compile)
+        self.graphs: dict[tuple[Shapes, int], Any] = {}
         return {i.any_name: list(i.partial_shape.get_min_shape()) for i in self.model.inputs}
 
-    def _compile(self, shapes: tuple[tuple[str, tuple[int, ...]], ...], streams: int) -> Any:
+    def _compiled(self, shapes: Shapes, streams: int) -> Any:
         """A graph for inputs of these shapes. Its streams share the cores, and take one each."""
-        model = self.model.clone()
-        model.reshape({name: list(shape) for name, shape in shapes})
-        return self.core.compile_model(model, "CPU", self.config | {"NUM_STREAMS": streams})
+        if (shapes, streams) not in self.graphs and len(self.graphs) >= FIXED_GRAPHS:
+            shapes = ()
+        if (shapes, streams) not in self.graphs:
+            model, config = self.model.clone(), self.config | {"NUM_STREAMS": streams}
+            model.reshape({name: list(shape) for name, shape in shapes})
+            self.graphs[shapes, streams] = self.core.compile_model(model, "CPU", config)
+        return self.graphs[shapes, streams]
 
     def _infer(self, inputs: Arrays, cores: int) -> Arrays:
         rows = [

@@ -167,15 +167,12 @@ class SinglePass(Finder):
         self, crops: list[Crop], frames: int = 1, state: np.ndarray | None = None
     ) -> tuple[Poses, None]:
         all_maps = self._run(np.stack([crop.pixels for crop in crops]), 1, None).heatmaps
-        side, found = all_maps.shape[-1], []
-        profile = np.exp(-0.5 * (np.linspace(-0.5, 0.5, side) / 0.12) ** 2)
+        found = []
         for crop, maps in zip(crops, all_maps, strict=True):
-            near_middle = grouping.centre_map(maps).clip(1e-3) * np.outer(profile, profile)
-            row, column = divmod(near_middle.argmax(), side)
-            others = grouping.find_centres(maps, self.min_score)
-            others = others[np.abs(others - [column, row]).max(axis=1) > 2]
+            own, others = grouping.middle_centre(maps), grouping.find_centres(maps, self.min_score)
             # The neighbours claim their own joints' peaks, which this subject then cannot take.
-            poses = self._poses(maps, np.vstack([[column, row], others]), crop.transform, only=[0])
+            centres = np.vstack([own, others[(others != own).any(axis=1)]])
+            poses = self._poses(maps, centres, crop.transform, only=[0])
             found.append(replace(poses, scores=poses.scores * crop.box_score, boxes=crop.box[None]))
         return Poses.concatenate(found), None
 

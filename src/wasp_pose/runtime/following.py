@@ -70,8 +70,7 @@ class VideoSearch:
         tracker, waited = self.tracker, time - self.searched_at
         if len(tracker.present) < (tracker.subjects or 1):
             return True
-        # A lost subject is looked for in the next frame, and then at intervals that double.
-        if any(waited >= self.searched_at - each.time for each in tracker.tracks if each.is_lost):
+        if tracker.wants_search(self.searched_at, time):
             return True
         if self.every:
             return self.frames_since_search >= self.every

@@ -16,6 +16,7 @@ from wasp_pose.core.settings.run import ModelSettings
 from wasp_pose.runtime.decoding import refine
 
 MIN_PEAK = 0.05  # lower ones are noise
+OFF_MIDDLE = 0.12  # how far a subject's centre usually lies from its crop's middle, in crop sides
 MAX_SUBJECTS = 5000  # in one picture; the weakest centres are dropped
 # An offset gives a joint's usual place. A spread wing or a stretched limb lies far from there.
 REACH = 0.5  # subject sizes around the end of an offset, in which the joint's peak is looked for
@@ -45,6 +46,13 @@ def find_centres(maps: np.ndarray, lowest: float) -> np.ndarray:
     rows, columns = np.nonzero(peaks > lowest)
     order = np.argsort(-peaks[rows, columns], kind="stable")[:MAX_SUBJECTS]
     return np.stack([columns, rows], axis=1)[order]
+
+
+def middle_centre(maps: np.ndarray) -> np.ndarray:
+    """(2,) the cell of the centre of a square crop's subject. If none is near, it is the middle."""
+    profile = np.exp(-0.5 * (np.linspace(-0.5, 0.5, maps.shape[-1]) / OFF_MIDDLE) ** 2)
+    likelihoods = _only_peaks(centre_map(maps)).clip(1e-3) * np.outer(profile, profile)
+    return np.array(divmod(likelihoods.argmax(), len(profile))[::-1])
 
 
 def subjects_at(

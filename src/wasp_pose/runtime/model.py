@@ -46,10 +46,10 @@ class PoseModel:
     ) -> None:
         self.estimator, self.card = estimator, estimator.card
         self.skeleton = estimator.card.skeleton
-        self._load_detector, self._reopen = load_detector, reopen
+        self._load_detector, self.reopen = load_detector, reopen
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._reopen, ()  # engines cannot be copied, so a copy opens the files again
+        return self.reopen, ()  # engines cannot be copied, so a copy opens the files again
 
     @cached_property
     def detector(self) -> BoxFinder | None:

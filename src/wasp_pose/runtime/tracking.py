@@ -101,6 +101,11 @@ class Tracker:
     def present(self) -> list[Track]:
         return [track for track in self.tracks if not track.is_lost]
 
+    def wants_search(self, searched_at: float, time: float) -> bool:
+        """A lost subject is looked for in the next frame, and then at intervals that double."""
+        lost = (track for track in self.tracks if track.is_lost)
+        return any(time - searched_at >= searched_at - track.time for track in lost)
+
     def likeliest(self, scores: np.ndarray) -> np.ndarray:
         """The rows to track, in their order: all of them, or the best for each subject."""
         return np.sort(np.argsort(-scores, kind="stable")[: self.subjects])

@@ -48,7 +48,10 @@ class Watch:
         present = self.tracker.present
         if self.boxes is None:
             self.boxes = {track.id: track.box[:4] for track in present}
-        if thumbnail.shape != self.background.shape or len(present) < len(self.boxes):
+        is_short = len(present) < (self.tracker.subjects or 0)
+        if is_short or self.tracker.wants_search(self.detected_at, time):
+            return False
+        if thumbnail.shape != self.background.shape:
             return False
         before = np.reshape([self.boxes[track.id] for track in present], (-1, 4))
         now = np.reshape([track.box_at(time)[:4] for track in present], (-1, 4))
