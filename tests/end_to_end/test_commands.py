@@ -96,7 +96,7 @@ def test_mistakes_get_one_message(arguments, message):
 
 def test_models_lists_every_architecture():
     listed = {model["name"]: model for model in json.loads(wasp_here("models", "--json").stdout)}
-    assert len(listed) == 43
+    assert len(listed) == 44
     assert set(listed["omnipose-lite"]) == {"name", "parameters", "gmacs", "input_size"}
 
 

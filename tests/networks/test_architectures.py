@@ -223,9 +223,9 @@ def test_our_mobilenet_computes_what_timms_does(tmp_path, monkeypatch):
     save_file(reference.state_dict(), tmp_path / "model.safetensors")
     monkeypatch.setattr(base, "imagenet_weights", lambda _: str(tmp_path / "model.safetensors"))
     backbone = build_network(ModelCard(model=settings, skeleton=HUMAN36M), True).backbone.eval()
-    images = torch.randn(1, 3, 64, 96)
-    expected = reference.forward_intermediates(images, [1, 2, 3], intermediates_only=True)
-    torch.testing.assert_close(list(backbone(images)), expected)
+    images = torch.randn(1, 3, 64, 96).double()
+    expected = reference.double().forward_intermediates(images, [1, 2, 3], intermediates_only=True)
+    torch.testing.assert_close(list(backbone.double()(images)), expected)
 
 
 def test_modulation_follows_equations_3_and_4():

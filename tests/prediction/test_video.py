@@ -129,8 +129,9 @@ def test_boxes_follow_the_joints_between_detections(learnt, figures):
 
 def test_a_slow_detector_skips_calm_frames_and_misses_no_newcomer(learnt, figures):
     model, scenes, calls = wasp_pose.load(learnt / "model"), [], []
-    for frame, (image, boxes) in enumerate(walking(figures, 14)):
-        is_there = 3 <= frame < 11
+    for frame in range(14):  # a step in every seventh frame
+        *_, (image, boxes) = walking(figures, 1 + frame // 7)
+        is_there = 3 <= frame < 10
         image[100:] *= is_there
         scenes.append((image, boxes[: 1 + is_there]))
 
@@ -143,7 +144,7 @@ def test_a_slow_detector_skips_calm_frames_and_misses_no_newcomer(learnt, figure
     detector.is_slow = True
     calls.clear()
     tracked = list(model.track((image for image, _ in scenes), fps=8, smooth=False))
-    assert {0, 3, 11} < {*calls} and len(calls) <= 7
+    assert {0, 3, 10} < {*calls} and len(calls) <= 7
     for poses, scene in zip(tracked, scenes, strict=True):
         assert poses.track_ids.tolist() == [0, 1][: len(scene[1])]
         assert np.median(np.abs(poses.keypoints - model.predict(*scene).keypoints)) < 1.5

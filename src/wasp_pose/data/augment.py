@@ -125,7 +125,7 @@ def bent(
     shifts = cv2.resize(coarse.astype("f4"), (width, height), interpolation=cv2.INTER_CUBIC)
     flags = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
     moved = points
-    for _ in range(12):  # solves moved + shifts[moved] = points
+    for _ in range(30):  # solves moved + shifts[moved] = points
         x, y = np.moveaxis(moved.round().clip(0, [width - 1, height - 1]).astype(int), -1, 0)
         moved = (moved + points - shifts[y, x]) / 2
     return cv2.remap(image, shifts, None, flags, borderMode=cv2.BORDER_REPLICATE), moved

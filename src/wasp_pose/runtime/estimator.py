@@ -1,6 +1,7 @@
 """From crops to poses in the original image. Validation, evaluation and prediction all use this."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -10,6 +11,7 @@ import numpy as np
 
 from wasp_pose.core import bones
 from wasp_pose.core.geometry import Size, box_transforms, heatmap_transform, transform_points, warp
+from wasp_pose.core.parallel import map_ahead
 from wasp_pose.core.poses import Poses
 from wasp_pose.runtime import decoding
 from wasp_pose.runtime.card import ModelCard
@@ -17,6 +19,7 @@ from wasp_pose.runtime.engines import Engine, Maps
 
 CONFIDENT = 0.2  # joints below this do not count towards a subject's score
 BATCH_PIXELS, GPU_BATCH_PIXELS = 2**19, 2**22  # small batches stay in a CPU's cache
+CROWD = 16  # boxes, whose crops take longer than starting threads does
 MAX_WAITING_IMAGES = 32  # for a batch to fill; a caller may be holding their pixels
 
 Key = TypeVar("Key")
@@ -32,9 +35,18 @@ class Crop(NamedTuple):
     track: int = -1  # consecutive crops with the same number are one subject's clip
 
 
-def crop_subject(image: np.ndarray, box: np.ndarray, size: Size, box_score: float = 1.0) -> Crop:
-    (transform,) = box_transforms(box[None], np.array([image.shape[:2]]), size)
-    return Crop(warp(image, transform, size), transform, box, box_score)
+def crop_subjects(image: np.ndarray, boxes: np.ndarray, size: Size) -> list[Crop]:
+    """For (N, 5) boxes with scores. A crowd is cropped in threads, or a GPU would wait for it."""
+    boxes = boxes.reshape(-1, 5)
+    transforms = box_transforms(boxes[:, :4], np.array([image.shape[:2]]), size)
+    pixels = (map_ahead if len(boxes) >= CROWD else map)(
+        partial(warp, image, crop_size=size), transforms
+    )
+    return list(map(Crop, pixels, transforms, boxes[:, :4], boxes[:, 4]))
+
+
+def crop_subject(image: np.ndarray, box: np.ndarray, size: Size) -> Crop:
+    return crop_subjects(image, np.append(box, 1), size)[0]
 
 
 def confident_mean(peaks: np.ndarray) -> np.ndarray:

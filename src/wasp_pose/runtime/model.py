@@ -19,7 +19,7 @@ from wasp_pose.media.images import Picture, as_image, images_in
 from wasp_pose.media.live import live_source, read_live
 from wasp_pose.media.video import Frame, is_video, read_frames
 from wasp_pose.runtime.duplicates import distinct_rows
-from wasp_pose.runtime.estimator import Crop, Estimator, crop_subject
+from wasp_pose.runtime.estimator import Crop, Estimator, crop_subjects
 from wasp_pose.runtime.finders import Finder
 from wasp_pose.runtime.following import track_found
 from wasp_pose.runtime.tracking import Tracker, track_poses
@@ -190,8 +190,7 @@ class PoseModel:
 
     def crops(self, image: np.ndarray, boxes: ArrayLike | None = None) -> list[Crop]:
         """The network's input for each of `boxes_in(image, boxes)`."""
-        size = self.estimator.crop_size
-        return [crop_subject(image, row[:4], size, row[4]) for row in self.boxes_in(image, boxes)]
+        return crop_subjects(image, self.boxes_in(image, boxes), self.estimator.crop_size)
 
     def estimate(
         self, images: Iterable[tuple[Key, np.ndarray, ArrayLike | None]]

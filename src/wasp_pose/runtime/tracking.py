@@ -11,7 +11,7 @@ from wasp_pose.core.geometry import box_centres
 from wasp_pose.core.poses import Poses
 from wasp_pose.media.video import Frame
 from wasp_pose.runtime.duplicates import distinct_rows
-from wasp_pose.runtime.estimator import CONFIDENT, Crop, Estimator, crop_subject
+from wasp_pose.runtime.estimator import CONFIDENT, Crop, Estimator, crop_subjects
 
 PATIENCE_SECONDS = 1.0  # how long a subject may go undetected and keep its id
 WIDENING = 1.5  # both boxes grow by this before they are compared, so fast subjects still overlap
@@ -183,8 +183,7 @@ def track_poses(
                 boxes = find_boxes(frame)
                 boxes = boxes[tracker.likeliest(boxes[:, 4])]
                 tracks = tracker.match(boxes, frame.time) if estimator.has_memory else None
-            size = estimator.crop_size
-            yield frame, tracks, [crop_subject(frame.image, b[:4], size, b[4]) for b in boxes]
+            yield frame, tracks, crop_subjects(frame.image, boxes, estimator.crop_size)
 
     # Frames share batches, unless one needs the poses or the memory of the one before.
     results: Iterator[tuple[Scene, Poses]]
