@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from wasp_pose.core.console import with_progress
-from wasp_pose.core.geometry import BOX_PADDING, box_centres, enclosing_boxes
+from wasp_pose.core.geometry import enclosing_boxes
 from wasp_pose.core.poses import Poses
 from wasp_pose.data.annotations import Annotations, Images, Instances
 from wasp_pose.data.originals import one_file
@@ -43,8 +43,7 @@ def model_labelled(
     is_confident &= 2 * is_confident.sum(axis=1, keepdims=True) >= (order >= 0).sum()
 
     extents = enclosing_boxes(poses.keypoints)
-    sides = extents[:, 2:] / Reframing.TIGHT / BOX_PADDING
-    boxes = np.hstack([box_centres(extents) - sides / 2, sides])
+    boxes = Reframing.tight_boxes(extents)
     if class_to_detect(data) is None:  # the student will get whole pictures, and so learns on them
         is_large = extents[:, 2:].max(axis=1) >= FILLING * np.max(sizes, axis=1)[owners]
         boxes[is_large & is_confident.any(axis=1)] = np.nan

@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from wasp_pose.core.errors import UserError
-from wasp_pose.core.files import read_json
+from wasp_pose.core.files import read_versioned
 from wasp_pose.core.geometry import enclosing_boxes
 from wasp_pose.data.annotations import Annotations, count_note
 
-RECORD = "suggested.json"  # marks a folder that `suggest` wrote
+RECORD, RECORD_VERSION = "suggested.json", 1  # marks a folder that `suggest` wrote
 UNPACK = "CVAT exports a zip file: unpack it, and save its XML file in the folder as round-N.xml."
 FRACTIONS = np.array([0.07, 0.19])  # of x and y. CVAT keeps two decimals.
 TOLERANCE = 0.004  # pixels, for tools that store shares of the picture or 32-bit numbers
@@ -65,7 +65,7 @@ def _require_exact_points(data: Annotations) -> None:
     """Label Studio's COCO export rounds to whole pixels, which erases the mark."""
     if data.format != "coco" or not (data.root / RECORD).is_file():
         return
-    record = read_json(data.root / RECORD)
+    record = read_versioned(data.root / RECORD, RECORD_VERSION)
     if record["format"] == "label-studio" and any(each["poses"] for each in record["pictures"]):
         raise UserError(
             f"{data.root} has poses from `suggest`, and Label Studio's COCO export does not tell "

@@ -15,11 +15,9 @@ from wasp_pose.core.poses import Poses
 from wasp_pose.core.skeleton import Skeleton
 from wasp_pose.formats.exported import expecting
 from wasp_pose.formats.tools import TOOLS, Picture, Round, Tool, tool_named
-from wasp_pose.formats.uncorrected import RECORD
+from wasp_pose.formats.uncorrected import RECORD, RECORD_VERSION
 from wasp_pose.labelling.choosing import Choice
 from wasp_pose.media.images import UnreadableImage, read_image, visible_files
-
-FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Folder:
         usual = next((tool for tool in TOOLS if tool.read_as == labels_format), TOOLS[0])
         self.tool: Tool = tool_named(format) if format else usual
         if (path / RECORD).is_file():
-            record = read_versioned(path / RECORD, FORMAT_VERSION)
+            record = read_versioned(path / RECORD, RECORD_VERSION)
             with expecting("the format that `suggest` writes", path / RECORD):
                 self.earlier = [Suggestion(**each) for each in record["pictures"]]
                 own = tool_named(record["format"])
@@ -77,7 +75,7 @@ class Folder:
             pictures.append(Picture(file, choice.size, poses))
             added.append(Suggestion(file, source.name, frame, choice.reason, len(poses), number))
         listed = [asdict(each) for each in (*self.earlier, *added)]
-        record = {"format_version": FORMAT_VERSION, "format": self.tool.name, "pictures": listed}
+        record = {"format_version": RECORD_VERSION, "format": self.tool.name, "pictures": listed}
         write_json(self.path / RECORD, record)
         return added, self.tool.write(Round(self.path, number, skeleton, subject, pictures))
 

@@ -17,8 +17,8 @@ from wasp_pose.pipeline.datasets import prepared_datasets, sized_for
 from wasp_pose.pipeline.model_names import starting_model
 from wasp_pose.pipeline.request import overrides_of
 from wasp_pose.pipeline.train import train
+from wasp_pose.prediction.cached_export import open_fastest
 from wasp_pose.prediction.inputs import find_inputs
-from wasp_pose.prediction.loading import open_model
 from wasp_pose.runtime.card import ModelCard, network_digest, runtime_of
 from wasp_pose.training.finish import require_model_folder
 
@@ -53,7 +53,7 @@ def distill(
 def _taught(
     folder: Path, inputs: Sequence[str | Path], data: Annotations, count: int, detector: str | None
 ) -> Annotations:
-    files, teacher = find_inputs(inputs), open_model(folder, detector=detector)
+    files, teacher = find_inputs(inputs), open_fastest(folder, detector=detector)
     if live := next((each.live for each in files), None):
         raise UserError(f"{live} is live. Record it to a file first.")
     if (teacher.skeleton.find(*data.skeleton.joints) < 0).all():

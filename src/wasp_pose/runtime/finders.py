@@ -201,6 +201,12 @@ class Reframing(Finder):
     SETTLED = 0.05  # how near to that is near enough
     LOOKS = 4
 
+    @classmethod
+    def tight_boxes(cls, extents: np.ndarray) -> np.ndarray:
+        """(..., 4) the boxes in whose crops joints of these extents fill the share `TIGHT`."""
+        sides = extents[..., 2:] / cls.TIGHT / BOX_PADDING
+        return np.concatenate([box_centres(extents) - sides / 2, sides], axis=-1)
+
     def find(self, image: np.ndarray) -> Poses:
         box, looks = whole_image_boxes(np.array(image.shape[:2])), []
         for _ in range(self.LOOKS):
@@ -212,8 +218,7 @@ class Reframing(Finder):
                 return looks[0]
             if len(looks) > 1 and abs(filling - self.TIGHT) < self.SETTLED:
                 break
-            sides = extent[2:] / self.TIGHT / BOX_PADDING
-            box = np.concatenate([box_centres(extent) - sides / 2, sides])
+            box = self.tight_boxes(extent)
         # A model can be as sure of a small subject, and yet much less exact.
         return max(looks[1:], key=lambda poses: poses.keypoint_scores.mean())
 
