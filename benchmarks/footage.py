@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from itertools import islice, product
+from itertools import cycle, islice, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,13 +40,13 @@ class Footage(NamedTuple):
 
 
 FOOTAGE = {
-    "bees": Footage("bees", "bees/test", 29, None, (384, 640)),
+    "bees": Footage("bees", "bees/test", 149, None, (384, 640)),
     "flies": Footage("flies/clip.slp", "flies/clip.mp4", 300, 2, (640, 640)),
     "mouse": Footage("openfield", "openfield/videos/m3v1mp4.mp4", 300, 1, (480, 640)),
     "people": Footage("coco", "video/one-by-one-person-detection.mp4", 0, None, (384, 640)),
 }
 PEOPLE_NETWORKS = {"omnipose-single-pass-w32": 6, "unipose-single-pass-mobilenet": 100}  # frames
-YOLO_FRAMES, SLOW_PEER_FRAMES = 29, 4  # a peer does the same work in every frame
+YOLO_FRAMES, SLOW_PEER_FRAMES = 60, 4  # a peer does the same work in every frame
 
 Timed = Callable[[], dict[str, float]]  # seconds for a frame, by each clock
 
@@ -126,15 +126,25 @@ class FootageBench:
         return in_turn(**{key: lambda s=side: 1 / s()[self.clock] for key, side in sides.items()})
 
     def _ours(self, name: str, model: Path, frames: int) -> Timed:
-        footage = FOOTAGE[name]
+        options = {"source": self._source(name), "subjects": FOOTAGE[name].subjects}
         return partial(
-            ask, "benchmarks.our_video", [], "video", model=model,
-            source=self.data / footage.source, frames=frames, subjects=footage.subjects,
-        )  # fmt: skip
+            ask, "benchmarks.our_video", [], "video", model=model, frames=frames, **options
+        )
+
+    def _source(self, name: str) -> Path:
+        """A folder's pictures are repeated, or its first second would be all that is timed."""
+        source, repeated = self.data / FOOTAGE[name].source, self.work / f"{name}-repeated"
+        if source.is_dir() and not repeated.exists():
+            repeated.mkdir()
+            for number, file in zip(
+                range(FOOTAGE[name].frames + 1), cycle(images_in(source)), strict=False
+            ):
+                (repeated / f"{number:03}{file.suffix}").symlink_to(file)
+        return repeated if source.is_dir() else source
 
     def _yolo(self, name: str, int8: bool, letter: str = "n") -> Timed:
         model, footage = self._yolo_export(name, int8, letter), FOOTAGE[name]
-        options = {"source": self.data / footage.source, "size": footage.yolo_size}
+        options = {"source": self._source(name), "size": footage.yolo_size}
         return partial(yolo, "video", model=model, **options, frames=YOLO_FRAMES)
 
     def _yolo_export(self, name: str, int8: bool, letter: str = "n") -> Path:

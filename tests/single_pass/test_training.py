@@ -10,7 +10,7 @@ import torch
 from support import exports, tiny_settings
 from wasp_pose.core.errors import UserError
 from wasp_pose.core.settings.data import PrepareSettings
-from wasp_pose.data.augment import bent, stretching
+from wasp_pose.data.augment import bent
 from wasp_pose.data.prepare import prepare
 from wasp_pose.data.shards import Prepared
 from wasp_pose.formats.read import read_dataset
@@ -43,19 +43,11 @@ def test_workers_share_the_windows_that_one_would_cut(scenes):
         assert torch.equal(torch.cat([part.targets[at] for part in parts], dim=1), target)
 
 
-def test_stretching_keeps_a_windows_middle_and_area():
-    for seed in range(20):
-        transform = stretching(0.1, (64, 96), [seed])
-        np.testing.assert_allclose(transform @ [47.5, 31.5, 1], [47.5, 31.5, 1])
-        longer, shorter = np.linalg.svd(transform[:2, :2]).S
-        assert 1 < longer < 1.17 and longer * shorter == pytest.approx(1)
-
-
 def test_bending_moves_points_with_the_picture():
     points, shifts = np.random.default_rng(0).uniform(20, 108, (30, 2)), []
     coordinates = np.dstack(np.mgrid[:128, :128][::-1]).astype("f4")
     for seed in range(10):
-        image, moved = bent(coordinates, points, 0.1, 96, [seed])
+        image, moved = bent(coordinates, points, 0.06, 96, [seed])
         seen = cv2.remap(image, moved[None].astype("f4"), None, cv2.INTER_LINEAR)[0]
         gaps = np.linalg.norm(seen - points, axis=1)
         assert np.median(gaps) < 0.25 and gaps.max() < 2

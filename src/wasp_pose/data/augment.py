@@ -104,17 +104,6 @@ def _diagonal(crop_size: Size) -> float:
     return float(np.hypot(1, crop_size[1] / crop_size[0]))
 
 
-def stretching(share: float, size: Size, seed: list[int]) -> np.ndarray:
-    """(3, 3) lengthens a window along a random axis and narrows it across, as if a body rolled."""
-    rng, middle = np.random.default_rng(seed), (np.array(size[::-1]) - 1) / 2
-    turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 180), 1)[:, :2]
-    factor = np.exp(rng.uniform(0, 1.5 * share))
-    transform = np.eye(3)
-    transform[:2, :2] = turn @ np.diag([factor, 1 / factor]) @ turn.T
-    transform[:2, 2] = middle - transform[:2, :2] @ middle
-    return transform
-
-
 def bent(
     image: np.ndarray, points: np.ndarray, share: float, size: float, seed: list[int]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -125,7 +114,7 @@ def bent(
     shifts = cv2.resize(coarse.astype("f4"), (width, height), interpolation=cv2.INTER_CUBIC)
     flags = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
     moved = points
-    for _ in range(30):  # solves moved + shifts[moved] = points
+    for _ in range(12):  # solves moved + shifts[moved] = points
         x, y = np.moveaxis(moved.round().clip(0, [width - 1, height - 1]).astype(int), -1, 0)
         moved = (moved + points - shifts[y, x]) / 2
     return cv2.remap(image, shifts, None, flags, borderMode=cv2.BORDER_REPLICATE), moved

@@ -114,7 +114,7 @@ def _run_of(
         train |= {"freeze": 9 if on_cpu else 6}
         train |= length_of(min(samples, DINOV2_VIEWS[device.type] * max(subjects, 20)))
     if settings.is_single_pass:
-        augment |= {"scale": 0.15, "bend": 0.1 * (len(data.skeleton) >= LIMBED)}
+        augment |= {"scale": 0.15, "bend": 0.06 * (len(data.skeleton) >= LIMBED)}
         train |= {"batch_size": 8} if on_cpu else {}
         samples *= SINGLE_PASS_SHARE
         if settings.name == MOBILENET:

@@ -18,7 +18,7 @@ from wasp_pose.core.geometry import (
 )
 from wasp_pose.core.poses import rows_by_value
 from wasp_pose.core.settings.run import RunSettings
-from wasp_pose.data.augment import Draws, bent, recoloured, stretching
+from wasp_pose.data.augment import Draws, bent, recoloured
 from wasp_pose.data.framing import grows_with_picture, usual_sizes
 from wasp_pose.data.shards import Prepared
 from wasp_pose.runtime.card import ModelCard
@@ -126,8 +126,6 @@ class Windows(Batches):
             centre = scenes.centres[row] + OFF_CENTRE * heights * (2 * np.array(place) - 1)
             centre = scenes.sizes[image, ::-1] * place if is_anywhere else centre
             (transform,) = crop_transforms(centre[None], heights, size, draw.degrees, draw.mirrored)
-            if augment.bend:
-                transform = stretching(augment.bend, size, [train.seed, 4, step, at]) @ transform
             window = scenes.window(image, transform, size)
 
             rows = np.arange(scenes.starts[image], scenes.starts[image + 1])

@@ -151,7 +151,7 @@ class AugmentSettings(Settings):
     """The chance of blurring."""
     bend: Annotated[float, Field(ge=0, le=0.1), ADDED] = 0.0
     """For a single-pass model: how far a smooth random distortion moves a subject's parts, as a
-    share of its size. The subject is also stretched. This gives poses that a few frames lack."""
+    share of its size. It gives poses that a few labelled frames lack."""
 
 
 class TrainSettings(Settings):
