@@ -28,7 +28,7 @@ MOBILENET_SAMPLES = 52_000  # of 128×128 in that time. Memory traffic sets its 
 SINGLE_PASS_PIXELS = {"cpu": 96, "cuda": 128}  # the span of the usual subject's joints
 LIMBED = 10  # joints. So many mark thin limbs, which take many poses.
 MAX_ZOOM = 1.5  # enlarging small subjects further shows no more, and slows every prediction
-VIEWS = {"cpu": 400, "cuda": 1000}  # of each subject, after which more windows teach little
+VIEWS = {"cpu": 600, "cuda": 1000}  # of each subject, after which more windows teach little
 PARTS = 10  # the epochs of a run whose length does not follow from the size of the data
 
 CPU = torch.device("cpu")
