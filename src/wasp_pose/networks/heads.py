@@ -49,7 +49,7 @@ class WaterfallHead(nn.Module):
 class PyramidHead(nn.Module):
     """WASP, and a decoder that doubles the maps' size twice, adding the trunk's features each time.
 
-    Its wide convolution runs at stride 8, so it costs a seventh of `WaterfallHead` on ResNet-18.
+    Its wide convolution runs at stride 8, where it costs a quarter of what it would at stride 4.
     """
 
     def __init__(

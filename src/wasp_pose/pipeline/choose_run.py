@@ -24,7 +24,7 @@ FULL_FRAME = 0.7  # a subject that fills less of a whole image gets a larger inp
 
 SINGLE_PASS_SHARE = 0.45  # of those multiply-adds, as its steps are small and its pictures large
 MOBILENET = "unipose-single-pass-mobilenet"
-MOBILENET_SAMPLES = 52_000  # of 128×128 in that time. Memory traffic sets its pace, so bf16 cannot.
+MOBILENET_SAMPLES = 52_000  # of 128×128 in that time, as measured without bf16
 SINGLE_PASS_PIXELS = {"cpu": 96, "cuda": 128}  # the span of the usual subject's joints
 LIMBED = 10  # joints. So many mark thin limbs, which take many poses.
 MAX_ZOOM = 1.5  # enlarging small subjects further shows no more, and slows every prediction
